@@ -1,0 +1,39 @@
+"""What gamelobby raises. Each message is one line that a person can act on."""
+
+__all__ = [
+    "CommandError",
+    "ConfigError",
+    "Disconnected",
+    "GamelobbyError",
+    "LevelError",
+    "MalformedDatagram",
+    "Unreachable",
+]
+
+
+class GamelobbyError(Exception):
+    """The base of the errors below. None of them means a bug in gamelobby."""
+
+
+class ConfigError(GamelobbyError):
+    """The operator asked for something that cannot be done."""
+
+
+class CommandError(GamelobbyError):
+    """An admin command was refused."""
+
+
+class MalformedDatagram(GamelobbyError):
+    """A peer broke its protocol. The message never quotes the peer."""
+
+
+class LevelError(GamelobbyError):
+    """A level is missing, damaged, unsafe or unplayable."""
+
+
+class Unreachable(GamelobbyError):
+    """A host is unknown, refuses us or does not answer."""
+
+
+class Disconnected(GamelobbyError):
+    """A game server sent a player away."""
