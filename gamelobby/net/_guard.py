@@ -1,0 +1,99 @@
+"""The one place that decides how far an address is trusted."""
+
+from functools import lru_cache
+
+import attrs
+from twisted.application.service import Service
+from twisted.internet.interfaces import IReactorTime
+
+from gamelobby.net._address import (
+    Ranges,
+    Scope,
+    origin_of,
+    scope_of,
+    to_number,
+    unmapped,
+)
+from gamelobby.net._bans import Ban, Bans
+from gamelobby.net._budget import Budget
+from gamelobby.net._journal import Journal, Reason
+from gamelobby.net._settings import GuardSettings
+from gamelobby.net._timing import Periodic
+from gamelobby.net._view import View
+
+BANNED = Reason(
+    "banned",
+    "dropped, because this address is banned ({detail})",
+    "Ask the operator of this list to lift the ban.",
+)
+
+# Verdicts kept. A miss costs only a few microseconds.
+_CACHED = 8192
+
+
+@attrs.define(weakref_slot=False)
+class Source:
+    """An address, and what the guard thought of it when it was last seen."""
+
+    host: str
+    origin: str
+    scope: Scope
+    trusted: bool
+    ban: Ban | None
+
+    @property
+    def metered(self) -> bool:
+        """Anyone can forge a trusted source, but a forged loopback never arrives."""
+        return not (self.trusted and self.scope is Scope.LOOPBACK)
+
+
+# Someone behind a proxy that we have not been told to believe.
+STRANGER = Source("", "", Scope.PUBLIC, trusted=False, ban=None)
+
+
+class Guard(Service):
+    def __init__(self, clock: IReactorTime, settings: GuardSettings) -> None:
+        self.bans = Bans(clock)
+        self.budget = Budget(clock, settings)
+        self.journal = Journal(clock)
+        self.source = lru_cache(_CACHED)(self._source)
+        self._view = lru_cache(_CACHED)(self._make_view)
+        self._mapping = Ranges(settings.map_address)
+        self._summaries = Periodic(clock, 60, self.journal.summarise)
+        self.bans.subscribe(lambda network, ban: self.source.cache_clear())
+        self.reconfigure(settings)
+
+    def reconfigure(self, settings: GuardSettings) -> None:
+        self.settings = self.budget.settings = settings
+        self._trusted = Ranges((network, True) for network in settings.trust)
+        self._games = {game.encode().lower() for game in settings.allow_game}
+        self.source.cache_clear()
+
+    def startService(self) -> None:
+        Service.startService(self)
+        self.bans.deadlines.start()
+        self._summaries.start()
+
+    def stopService(self) -> None:
+        Service.stopService(self)
+        self.bans.deadlines.stop()
+        self._summaries.stop()
+
+    def _source(self, host: str) -> Source:
+        host = unmapped(host)
+        number = to_number(host)
+        trusted = self._trusted.find(number) is not None
+        ban = self.bans.covering(number)
+        return Source(host, origin_of(host), scope_of(number), trusted, ban)
+
+    def allows(self, game: bytes) -> bool:
+        return not self._games or game.lower() in self._games
+
+    def view(self, asker: Source, contacted: str) -> View:
+        return self._view(asker.scope, contacted, asker.host == contacted != "")
+
+    def _make_view(self, scope: Scope, contacted: str, is_us: bool) -> View:
+        # An asker on this machine can reach what it contacted, and may well
+        # not reach the router's public address.
+        public = () if is_us else self.settings.public_address
+        return View(scope, contacted, public, self._mapping)

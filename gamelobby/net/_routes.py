@@ -1,0 +1,153 @@
+"""The way back to a peer. Linux's own socket features are all in this file."""
+
+import errno
+import socket
+import struct
+import sys
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from gamelobby.net._address import is_loopback, unmapped
+
+LINUX = sys.platform == "linux"
+
+# From <linux/in.h> and <linux/udp.h>; Python 3.11 has neither name.
+_IP_PKTINFO = 8
+_UDP_SEGMENT = 103
+# The kernel's limits on one segmented send.
+_MAX_SEGMENTS = 64
+_MAX_SEGMENTED_BYTES = 65000
+
+WILDCARDS = ("", "0.0.0.0", "::")
+
+# As the socket gave it: IPv6 adds a flow label and a scope.
+SocketAddress = tuple[Any, ...]
+
+
+class Route:
+    """Sends with a plain function, from whichever address the system picks."""
+
+    def __init__(self, send: Callable[[bytes, Any], object], local: str) -> None:
+        self._send = send
+        self.local = "" if local in WILDCARDS else unmapped(local)
+
+    def contacted_by(self, host: str) -> str:
+        """Return our address as *host* knows it, or the best guess."""
+        return self.local or _source_for(host)
+
+    def write(self, datagram: bytes, address: SocketAddress) -> bool:
+        """Send, and say whether the system took it. A full buffer is mere loss."""
+        try:
+            self._send(datagram, address)
+        except OSError:
+            return False
+        return True
+
+    def write_all(
+        self, header: bytes, bodies: Sequence[bytes], address: SocketAddress
+    ) -> int:
+        """Send each body behind *header*. Return how many the system took."""
+        return sum(self.write(header + body, address) for body in bodies)
+
+
+@lru_cache(1024)
+def _source_for(host: str) -> str:
+    ipv6 = ":" in host
+    if is_loopback(host):
+        return "::1" if ipv6 else "127.0.0.1"
+    family = socket.AF_INET6 if ipv6 else socket.AF_INET
+    try:
+        with socket.socket(family, socket.SOCK_DGRAM) as probe:
+            probe.connect((host, 9))  # Only consults the routing table.
+            return unmapped(probe.getsockname()[0])
+    except OSError:
+        return ""
+
+
+class LinuxRoute(Route):
+    """Sends from one chosen address, and sends a run of pages in one call."""
+
+    def __init__(self, sock: socket.socket, local: str) -> None:
+        super().__init__(sock.sendto, local)
+        self._sendmsg = sock.sendmsg
+        self._can_segment = _knows_segments(sock)
+        self._source: list[tuple[int, int, bytes]] = []
+        if self.local and sock.getsockname()[0] in WILDCARDS:
+            packed = socket.inet_pton(sock.family, self.local)
+            if sock.family == socket.AF_INET:
+                info = bytes(4) + packed + bytes(4)
+                self._source = [(socket.IPPROTO_IP, _IP_PKTINFO, info)]
+            else:
+                info = packed + bytes(4)
+                self._source = [(socket.IPPROTO_IPV6, socket.IPV6_PKTINFO, info)]
+
+    def write(self, datagram: bytes, address: SocketAddress) -> bool:
+        try:
+            if self._source:
+                self._sendmsg((datagram,), self._source, 0, address)
+            else:
+                self._send(datagram, address)
+        except OSError:
+            return False
+        return True
+
+    def write_all(
+        self, header: bytes, bodies: Sequence[bytes], address: SocketAddress
+    ) -> int:
+        # The kernel cuts at one size, so only the last body may be shorter.
+        sizes = set(map(len, bodies[:-1]))
+        if not self._can_segment or len(sizes) != 1 or len(bodies[-1]) > max(sizes):
+            return super().write_all(header, bodies, address)
+        size = len(header) + len(bodies[0])
+        option = (socket.IPPROTO_UDP, _UDP_SEGMENT, struct.pack("H", size))
+        step = min(_MAX_SEGMENTS, _MAX_SEGMENTED_BYTES // size or 1)
+        sent = 0
+        for start in range(0, len(bodies), step):
+            run = bodies[start : start + step]
+            try:
+                self._sendmsg(
+                    (header, header.join(run)), [*self._source, option], 0, address
+                )
+                sent += len(run)
+            except OSError as error:
+                # A small MTU refuses this path; EIO, a device without offload.
+                self._can_segment = error.errno != errno.EIO
+                sent += super().write_all(header, run, address)
+        return sent
+
+
+def _knows_segments(sock: socket.socket) -> bool:
+    """A kernel before 4.18 would ignore the option and send one huge datagram."""
+    try:
+        sock.getsockopt(socket.IPPROTO_UDP, _UDP_SEGMENT)
+    except OSError:
+        return False
+    return True
+
+
+def route_from(sock: socket.socket, local: str) -> Route:
+    """Make the route that leaves from *local*, as far as this system can."""
+    if LINUX:
+        return LinuxRoute(sock, local)
+    return Route(sock.sendto, sock.getsockname()[0])
+
+
+def ask_for_destinations(sock: socket.socket) -> bool:
+    """Have a wildcard socket report where each datagram was sent, if it can."""
+    if not LINUX or sock.getsockname()[0] not in WILDCARDS:
+        return False
+    if sock.family == socket.AF_INET:
+        sock.setsockopt(socket.IPPROTO_IP, _IP_PKTINFO, 1)
+    else:
+        sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_RECVPKTINFO, 1)
+    return True
+
+
+def destination(info: bytes) -> str:
+    """Read the address to answer from in a datagram's packet info."""
+    if len(info) == 12:
+        # ipi_spec_dst, which is one of our addresses even for a broadcast.
+        return socket.inet_ntop(socket.AF_INET, info[4:8])
+    multicast = info[0] == 0xFF
+    return "" if multicast else socket.inet_ntop(socket.AF_INET6, info[:16])
