@@ -1,0 +1,176 @@
+"""The client's side of OGC."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gamelobby.errors import MalformedDatagram
+from gamelobby.net._client import ClientSocket
+from gamelobby.net._timing import Periodic, cancel
+from gamelobby.ogc import _wire as wire
+from gamelobby.ogc._wire import DEFAULT_PORT, Entry, Game
+
+# Asking again renews the watch and repairs what was lost, as BomberClone does.
+_ASK_SECONDS = 30
+# More than any real list. It bounds what a hostile server can make us hold.
+_MAX_ENTRIES = 200_000
+_RECEIVE_BUFFER = 1024 * 1024
+# Nothing is acknowledged, so a message that matters is sent more than once.
+_QUIT_COPIES = 3
+_REPEAT_SECONDS = 2
+
+OnChange = Callable[[Entry | None, Entry | None], object]
+
+
+class Watch:
+    """A list that keeps itself up to date. :func:`watch` makes one."""
+
+    def __init__(self, reactor: Any, game: bytes | None, on_change: OnChange) -> None:
+        #: The games, by id.
+        self.games: dict[int, Entry] = {}
+        self._on_change = on_change
+        self._request = wire.encode(wire.ListGames(game))
+        self._socket = ClientSocket(reactor, wire.decode_reply, self._heard)
+        self._timer = Periodic(reactor, _ASK_SECONDS, self._ask)
+
+    def _ask(self) -> None:
+        self._socket.send(self._request)
+
+    def _heard(self, reply: wire.Reply, address: object) -> None:
+        before = self.games.get(reply.id)
+        after = reply if isinstance(reply, Entry) else None
+        if after is None:
+            self.games.pop(reply.id, None)
+        elif before or len(self.games) < _MAX_ENTRIES:
+            self.games[reply.id] = after
+        else:
+            return
+        if before != after:
+            self._on_change(before, after)
+        if after and not before:
+            self._socket.wake()
+
+    async def settled(self, quiet: float = 1) -> None:
+        """
+        Wait until no new game has arrived for *quiet* seconds. OGC does not
+        mark a list's end, and an empty list is plain silence.
+
+        :raises Unreachable: If the host says that nothing listens on the port.
+        """
+        if not await self._socket.wait(quiet) and not self.games:
+            self._ask()  # The request itself may have been lost.
+        while not self._socket.refused and await self._socket.wait(quiet):
+            pass
+        if self._socket.refused:
+            raise self._socket.silence()
+
+    async def close(self) -> None:
+        """Tell the server to stop sending."""
+        self._timer.stop()
+        self._socket.send(wire.encode(wire.ListQuit()))
+        await self._socket.close()
+
+
+async def watch(
+    reactor: Any,
+    host: str,
+    port: int = DEFAULT_PORT,
+    *,
+    game: bytes | None = None,
+    on_change: OnChange = lambda before, after: None,
+) -> Watch:
+    """
+    Follow one game's list, or every game's, until closed.
+
+    :param on_change: Called with the entry before and after each change: the
+        first is ``None`` for an addition, the second for a removal.
+    """
+    watching = Watch(reactor, game, on_change)
+    await watching._socket.connect(host, port)
+    watching._socket.make_room(_RECEIVE_BUFFER)
+    watching._timer.start(now=True)
+    return watching
+
+
+async def list_games(
+    reactor: Any,
+    host: str,
+    port: int = DEFAULT_PORT,
+    *,
+    game: bytes | None = None,
+    quiet: float = 1,
+) -> list[Entry]:
+    """Return the list, once no new game has arrived for *quiet* seconds."""
+    watching = await watch(reactor, host, port, game=game)
+    try:
+        await watching.settled(quiet)
+    finally:
+        await watching.close()
+    return sorted(watching.games.values(), key=lambda entry: entry.id)
+
+
+class Announcement:
+    """A game that keeps itself listed. :func:`announce` makes one."""
+
+    def __init__(self, reactor: Any, game: Game, interval: float) -> None:
+        self._reactor = reactor
+        self._game = _checked(game)
+        self._socket = ClientSocket(reactor, wire.decode_reply, lambda *_: None)
+        self._timer = Periodic(reactor, interval, self._send)
+        self._repeat: Any = None
+
+    def update(self, game: Game) -> None:
+        """Tell the server of a change."""
+        old, self._game = self._game, _checked(game)
+        if _identity(old) != _identity(game):
+            self._quit(old)
+        self._send()
+        cancel(self._repeat)
+        self._repeat = self._reactor.callLater(_REPEAT_SECONDS, self._send)
+
+    async def close(self) -> None:
+        """Take the game off the list."""
+        self._timer.stop()
+        cancel(self._repeat)
+        self._quit(self._game)
+        await self._socket.close()
+
+    def _send(self) -> None:
+        self._socket.send(wire.encode(self._game))
+
+    def _quit(self, game: Game) -> None:
+        for _ in range(_QUIT_COPIES):
+            self._socket.send(wire.encode(wire.Quit(game.game, game.netname)))
+
+
+def _identity(game: Game) -> object:
+    return game.game, game.netname, game.nettype, game.port
+
+
+def _checked(game: Game) -> Game:
+    try:
+        wire.decode_request(wire.encode(game))
+    except MalformedDatagram as error:
+        raise ValueError(str(error)) from None
+    return game
+
+
+async def announce(
+    reactor: Any,
+    host: str,
+    port: int = DEFAULT_PORT,
+    *,
+    game: Game,
+    interval: float = 60,
+    interface: str = "",
+) -> Announcement:
+    """
+    List *game*, and say so again every *interval* seconds until closed.
+
+    :param interface: The address to send from, and so to be listed under.
+    :raises ValueError: If a server would drop *game* as malformed.
+    """
+    announcement = Announcement(reactor, game, interval)
+    await announcement._socket.connect(host, port, interface)
+    announcement.update(game)
+    announcement._timer.start()
+    return announcement

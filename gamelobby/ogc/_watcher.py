@@ -1,0 +1,122 @@
+"""What one browser is told next."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from gamelobby.net import Peer
+from gamelobby.ogc._feed import Feed
+from gamelobby.ogc._wire import DelEntry, Entry, Reply
+
+# A DELENTRY is repeated for this many later requests, since only that removes
+# a game from a browser's screen.
+_REPEATS = 3
+
+
+class Watcher:
+    """
+    :param entry: Makes this watcher's ENTRY for an id, if it may see that game.
+    :param saw: Says whether it could have seen a game that has been removed.
+    """
+
+    def __init__(
+        self,
+        peer: Peer,
+        feed: Feed,
+        entry: Callable[[int], Entry | None],
+        saw: Callable[[int], bool],
+    ) -> None:
+        self.peer = peer
+        self.feed = feed
+        self.deadline = 0.0
+        # A reply that has been chosen, and waits for the budget.
+        self.unsent: bytes | None = None
+        self._entry = entry
+        self._saw = saw
+        self._listed = feed.listed.end
+        self._removed = feed.removed.end
+        self._asked_at: deque[int] = deque([self._removed], maxlen=_REPEATS)
+        self._wants_list = False
+
+    def ask(self) -> None:
+        """Owe the whole list, and the recent removals."""
+        oldest = self._asked_at[0]
+        self._asked_at.append(self._removed)
+        self._removed = min(oldest, self._removed)
+        self._wants_list = True
+
+    def behind(self) -> bool:
+        owed = self._wants_list or self.unsent or self.feed.listed.after(self._listed)
+        return bool(owed or self.feed.removed.after(self._removed))
+
+    def replies(self) -> Iterator[Reply | None]:
+        """Yield what is owed, removals first. ``None`` is a step that found nothing."""
+        while found := self.feed.removed.after(self._removed):
+            self._removed, id = found
+            yield DelEntry(id) if self._forget(id) else None
+        self._removed = self.feed.removed.end
+        yield from self._entries()
+
+    def _forget(self, id: int) -> bool:
+        return self._saw(id)
+
+    def _changes(self) -> Iterator[int]:
+        while found := self.feed.listed.after(self._listed):
+            self._listed, id = found
+            yield id
+
+    def _entries(self) -> Iterator[Reply | None]:
+        # A list in progress is finished before it starts again. Otherwise one
+        # that the budget slows down would never reach its end.
+        yield from map(self._entry, self._changes())
+        if self._wants_list:
+            self._wants_list, self._listed = False, 0
+            yield from map(self._entry, self._changes())
+
+
+class CappedWatcher(Watcher):
+    """A browser with room for *cap* games. A removal makes room for another."""
+
+    def __init__(
+        self,
+        peer: Peer,
+        feed: Feed,
+        entry: Callable[[int], Entry | None],
+        saw: Callable[[int], bool],
+        cap: int,
+    ) -> None:
+        super().__init__(peer, feed, entry, saw)
+        self.held: dict[int, None] = {}
+        self._cap = cap
+        self._dropped: deque[int] = deque(maxlen=2 * cap)
+        self._restate: list[int] = []
+        # Games up to here in the log are held, or cannot be shown.
+        self._considered = 0
+
+    def _forget(self, id: int) -> bool:
+        if id in self.held:
+            del self.held[id]
+            self._dropped.append(id)
+        return id in self._dropped
+
+    def _state(self, id: int) -> Reply | None:
+        if id not in self.held:
+            return None
+        if entry := self._entry(id):
+            return entry
+        self._forget(id)
+        return DelEntry(id)
+
+    def _entries(self) -> Iterator[Reply | None]:
+        if self._wants_list and not self._restate:
+            self._wants_list, self._restate = False, list(reversed(self.held))
+        while self._restate:
+            yield self._state(self._restate.pop())
+        yield from map(self._state, self._changes())
+        while len(self.held) < self._cap and (
+            found := self.feed.listed.after(self._considered)
+        ):
+            self._considered, id = found
+            entry = None if id in self.held else self._entry(id)
+            if entry:
+                self.held[id] = None
+            yield entry

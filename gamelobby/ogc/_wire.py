@@ -1,0 +1,231 @@
+"""OGC's messages: a word, a colon, and fields between tabs."""
+
+import attrs
+
+from gamelobby.errors import MalformedDatagram
+
+DEFAULT_PORT = 11111
+
+VERSION_BYTES = 12
+STATUS_BYTES = 6
+# BomberClone runs a longer game or netname into its next field.
+SHOWN_NAME_BYTES = 31
+# What is kept of a game or netname, for lists that can show more.
+NAME_BYTES = 255
+MAX_COUNT = 65535
+
+# With these, the game's port is the one that the datagram came from.
+_OLD_NETTYPES = {b"IPV4": "IPv4", b"IPV6": "IPv6"}
+_NEW_NETTYPES = {b"UDP4": "UDP4", b"UDP6": "UDP6", b"TCP4": "TCP4", b"TCP6": "TCP6"}
+NETTYPES = (*_NEW_NETTYPES.values(), *_OLD_NETTYPES.values())
+
+# These would end a field or the message, for a client written in C.
+_SEPARATORS = bytes.maketrans(b"\t\n\r\0", b"    ")
+
+
+@attrs.frozen
+class Game:
+    """``GAME``: a host adds or updates its game."""
+
+    game: bytes
+    netname: bytes
+    #: Where players connect. ``None`` with the nettypes ``IPv4`` and ``IPv6``.
+    port: int | None
+    #: ``UDP4``, ``UDP6``, ``TCP4``, ``TCP6``, ``IPv4`` or ``IPv6``.
+    nettype: str = "UDP4"
+    version: bytes = b""
+    status: bytes = b""
+    players: int = 0
+    max_players: int = 0
+
+
+@attrs.frozen
+class Quit:
+    """With no *game*, this is the bare ``QUIT:``."""
+
+    game: bytes = b""
+    netname: bytes = b""
+
+
+@attrs.frozen
+class ListGames:
+    """With no *game*, this is ``LISTALL:``."""
+
+    game: bytes | None
+
+
+@attrs.frozen
+class ListQuit:
+    pass
+
+
+@attrs.frozen
+class Entry:
+    """``ENTRY``: a game on the server's list."""
+
+    id: int
+    host: str
+    port: int
+    game: bytes
+    version: bytes
+    nettype: str
+    netname: bytes
+    status: bytes
+    players: int
+    max_players: int
+
+
+@attrs.frozen
+class DelEntry:
+    id: int
+
+
+Request = Game | Quit | ListGames | ListQuit
+Reply = Entry | DelEntry
+
+
+def _split(datagram: bytes) -> tuple[bytes, list[bytes]]:
+    # A C sender may include its string's NUL, and stale bytes behind it.
+    word, colon, rest = datagram.partition(b"\0")[0].rstrip(b"\r\n").partition(b":")
+    if not colon:
+        raise MalformedDatagram("it does not start with a command and a colon")
+    return word.upper(), rest.split(b"\t", 10)
+
+
+def _number(field: bytes, what: str) -> int:
+    digits = field.strip()
+    if not digits.isdigit() or len(digits) > 20:
+        raise MalformedDatagram(f"{what} is not a number")
+    return int(digits)
+
+
+def _port(field: bytes) -> int:
+    port = _number(field, "the port")
+    if not 0 < port < 65536:
+        raise MalformedDatagram("the port is not between 1 and 65535")
+    return port
+
+
+def _game(fields: list[bytes]) -> Game:
+    if len(fields) < 7:
+        raise MalformedDatagram(f"GAME needs 7 fields between tabs, not {len(fields)}")
+    game, version, netname, net, players, max_players, status = fields[:7]
+    if not game:
+        raise MalformedDatagram("GAME names no game")
+    kind, colon, digits = net.upper().partition(b":")
+    nettype = (_NEW_NETTYPES if colon else _OLD_NETTYPES).get(kind)
+    if nettype is None:
+        raise MalformedDatagram(
+            "GAME's fourth field is not IPv4, IPv6, or UDP4, UDP6, TCP4 or TCP6"
+            " with a colon and a port"
+        )
+    return Game(
+        game[:NAME_BYTES],
+        netname[:NAME_BYTES],
+        _port(digits) if colon else None,
+        nettype,
+        version[:VERSION_BYTES],
+        status[:STATUS_BYTES],
+        min(_number(players, "GAME's player count"), MAX_COUNT),
+        min(_number(max_players, "GAME's player limit"), MAX_COUNT),
+    )
+
+
+def decode_request(datagram: bytes) -> Request:
+    match _split(datagram):
+        case b"GAME", fields:
+            return _game(fields)
+        case b"QUIT", [b"", *_]:
+            return Quit()
+        case b"QUIT", [game, netname, *_]:
+            return Quit(game[:NAME_BYTES], netname[:NAME_BYTES])
+        case b"QUIT", _:
+            raise MalformedDatagram("QUIT needs both game and netname, or neither")
+        case b"LISTGAMES" | b"LISTGAME", [game, *_]:
+            if not game:
+                raise MalformedDatagram("LISTGAMES names no game")
+            return ListGames(game[:NAME_BYTES])
+        case b"LISTALL", _:
+            return ListGames(None)
+        case b"LISTQUIT", _:
+            return ListQuit()
+        case _:
+            raise MalformedDatagram("its command is unknown")
+
+
+def decode_reply(datagram: bytes) -> Reply:
+    match _split(datagram):
+        case b"ENTRY", [
+            id,
+            host,
+            port,
+            game,
+            version,
+            net,
+            name,
+            status,
+            now,
+            most,
+            *_,
+        ]:
+            return Entry(
+                _number(id, "the id"),
+                host.decode("ascii", "replace"),
+                _port(port),
+                game,
+                version,
+                net.decode("ascii", "replace"),
+                name,
+                status,
+                _number(now, "the player count"),
+                _number(most, "the player limit"),
+            )
+        case b"DELENTRY", [id, *_]:
+            return DelEntry(_number(id, "the id"))
+        case _:
+            raise MalformedDatagram("it is neither a whole ENTRY nor a DELENTRY")
+
+
+def _text(text: bytes, size: int = NAME_BYTES) -> bytes:
+    return text[:size].translate(_SEPARATORS)
+
+
+def _count(count: int) -> int:
+    return max(0, min(count, MAX_COUNT))
+
+
+def encode(message: Request | Reply) -> bytes:
+    """Whatever the text, each field stays in its place and within its size."""
+    match message:
+        case Entry():
+            return b"ENTRY:%d\t%b\t%d\t%b\t%b\t%b\t%b\t%b\t%d\t%d" % (
+                message.id,
+                message.host.encode(),
+                message.port,
+                _text(message.game, SHOWN_NAME_BYTES),
+                _text(message.version, VERSION_BYTES),
+                _text(message.nettype.encode(), 4),
+                _text(message.netname, SHOWN_NAME_BYTES),
+                _text(message.status, STATUS_BYTES),
+                _count(message.players),
+                _count(message.max_players),
+            )
+        case DelEntry(id):
+            return b"DELENTRY:%d" % id
+        case Game():
+            return b"GAME:%b\t%b\t%b\t%b%b\t%d\t%d\t%b" % (
+                _text(message.game),
+                _text(message.version, VERSION_BYTES),
+                _text(message.netname),
+                _text(message.nettype.encode()),
+                b"" if message.port is None else b":%d" % message.port,
+                _count(message.players),
+                _count(message.max_players),
+                _text(message.status, STATUS_BYTES),
+            )
+        case Quit(game, netname):
+            return b"QUIT:%b\t%b" % (_text(game), _text(netname)) if game else b"QUIT:"
+        case ListGames(game):
+            return b"LISTALL:" if game is None else b"LISTGAMES:" + _text(game)
+        case ListQuit():
+            return b"LISTQUIT:"
