@@ -1,0 +1,145 @@
+"""A Torque browser's side: asking a master for its list, and a server about itself."""
+
+from secrets import randbits
+from typing import Any
+
+from gamelobby.errors import Unreachable
+from gamelobby.net._client import ClientSocket
+from gamelobby.torque import _messages as messages
+from gamelobby.torque import _wire as wire
+from gamelobby.torque._messages import Filter, Message, Server, Type
+
+_RETRY_SECONDS = 1
+_RECEIVE_BUFFER = 1024 * 1024
+# Pages asked for again at once. Their replies fit in a default socket buffer.
+_PAGES_AT_ONCE = 64
+
+
+class _ListQuery:
+    """
+    Each try has a session of its own, and the first to be answered is kept to.
+    The pages of two tries could come from two different lists.
+    """
+
+    def __init__(self, reactor: Any, filter: Filter) -> None:
+        self.socket = ClientSocket(reactor, wire.decode, self._heard)
+        self.pages: dict[int, messages.ListResponse] = {}
+        self._filter = filter
+        self._sessions: list[int] = []
+        self._count = 0
+
+    def ask(self) -> None:
+        self._sessions.append(randbits(16))
+        self._send(messages.ListRequest, self._sessions[-1], self._filter)
+
+    def ask_again(self) -> None:
+        for page in self.missing()[:_PAGES_AT_ONCE]:
+            self._send(messages.PageRequest, self._sessions[0], page)
+
+    def missing(self) -> list[int]:
+        return [page for page in range(self._count) if page not in self.pages]
+
+    def _send(self, kind: Any, session: int, what: object) -> None:
+        key = session << 16 | randbits(16)
+        self.socket.send(wire.encode(kind(messages.EXTENDED, key, what)))
+
+    def _heard(self, reply: Message | None, address: object) -> None:
+        if not isinstance(reply, messages.ListResponse):
+            return
+        if reply.key >> 16 in self._sessions and reply.page not in self.pages:
+            self._sessions = [reply.key >> 16]
+            self._count = self._count or min(reply.pages, wire.MAX_PAGES) or 1
+            if reply.page < self._count:
+                self.pages[reply.page] = reply
+            self.socket.wake()
+
+
+async def query_master(
+    reactor: Any,
+    host: str,
+    port: int = messages.DEFAULT_PORT,
+    *,
+    filter: Filter | None = None,
+    timeout: float = 6,
+) -> list[tuple[str, int]]:
+    """
+    Return the address and port of each server that passes *filter*.
+
+    :param timeout: How long to go on asking without hearing anything new.
+    :raises Unreachable: If the master, or a part of its list, stays silent.
+    """
+    query = _ListQuery(reactor, filter or Filter())
+    await query.socket.connect(host, port)
+    try:
+        query.socket.make_room(_RECEIVE_BUFFER)
+        await query.socket.insist(query.ask, _RETRY_SECONDS, timeout)
+        while query.missing():
+            if not await query.socket.wait(_RETRY_SECONDS / 4):
+                await query.socket.insist(query.ask_again, _RETRY_SECONDS / 2, timeout)
+    except Unreachable as error:
+        if query.pages:
+            raise Unreachable(f"{error} for {len(query.missing())} pages") from None
+        raise
+    finally:
+        await query.socket.close()
+    found = (each for _, page in sorted(query.pages.items()) for each in page.servers)
+    return list(dict.fromkeys(found))
+
+
+async def query_server(
+    reactor: Any,
+    host: str,
+    port: int = messages.DEFAULT_GAME_PORT,
+    *,
+    timeout: float = 4,
+) -> Server:
+    """
+    Ask a game server about itself.
+
+    :raises Unreachable: If it does not answer within *timeout* seconds.
+    """
+    key = randbits(32)
+    replies: dict[type, Any] = {}
+    requests = {
+        messages.PingResponse: Type.PING_REQUEST,
+        messages.GameInfoResponse: Type.GAME_INFO_REQUEST,
+    }
+
+    def ask() -> None:
+        for reply, kind in requests.items():
+            if reply not in replies:
+                socket.send(
+                    wire.encode(messages.Bare(messages.PLAIN_STRINGS, key, kind))
+                )
+
+    def heard(reply: Message | None, address: object) -> None:
+        if reply and reply.key == key and type(reply) in requests:
+            replies[type(reply)] = reply
+            if len(replies) == len(requests):
+                socket.wake()
+
+    socket = ClientSocket(reactor, wire.decode, heard)
+    await socket.connect(host, port)
+    try:
+        await socket.insist(ask, _RETRY_SECONDS / 2, timeout)
+    finally:
+        await socket.close()
+    ping, game = replies[messages.PingResponse], replies[messages.GameInfoResponse]
+    return Server(
+        game_type=game.game_type,
+        name=ping.name,
+        mission_type=game.mission_type,
+        mission=game.mission,
+        players=game.players,
+        max_players=game.max_players,
+        bots=game.bots,
+        version=ping.version,
+        regions=0,
+        cpu=game.cpu,
+        dedicated=bool(game.status & messages.DEDICATED),
+        password=bool(game.status & messages.PASSWORD),
+        info=game.info,
+        status_text=game.status_text,
+        protocol=ping.protocol,
+        min_protocol=ping.min_protocol,
+    )

@@ -1,0 +1,22 @@
+"""The Torque master as a part of ``twistd gamelobby``."""
+
+from typing import Any
+
+from twisted.application.service import IService
+from twisted.plugin import IPlugin
+from zope.interface import implementer
+
+from gamelobby.interfaces import IProtocolPlugin
+from gamelobby.torque._server import TorqueServer
+from gamelobby.torque._settings import TorqueSettings
+
+
+@implementer(IPlugin, IProtocolPlugin)
+class TorquePlugin:
+    name = "torque"
+    title = "Torque master"
+    settings: type = TorqueSettings
+
+    def makeService(self, settings: TorqueSettings, lobby: Any) -> IService:
+        service: IService = lobby.listen(TorqueServer(lobby, settings), settings.port)
+        return service
