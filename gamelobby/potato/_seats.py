@@ -1,0 +1,103 @@
+"""
+Who is here, and who has a seat.
+
+A peer that has not answered our PING may be forged. It waits in a table of its
+own, may borrow a free seat, and loses that to anyone who is proven.
+"""
+
+import secrets
+from collections import Counter
+from collections.abc import Iterator
+
+import attrs
+
+from gamelobby._text import printable
+from gamelobby.net import Peer
+from gamelobby.potato._wire import DATA_BYTES
+
+NICK_BYTES = 32
+# A real client leaves this table within a round trip.
+MAX_WAITING = 1024
+_CHALLENGE_BYTES = 16
+
+
+@attrs.define(eq=False)
+class Client:
+    id: int
+    nick: str
+    peer: Peer
+    heard_at: float
+    challenge: bytes = attrs.Factory(
+        lambda: secrets.token_bytes(_CHALLENGE_BYTES).ljust(DATA_BYTES, b"\0")
+    )
+    proven: bool = False
+    # Frames that may yet be sent to it while it is not proven.
+    credit: int = 0
+    pinged_at: float = 0
+    # Whether it has the level. It plays if it has a seat as well.
+    ready: bool = False
+    loading_since: float = 0
+    level_due: float = 0
+    level_wait: float = 0
+
+
+def _cut(text: str, size: int) -> str:
+    return text.encode()[:size].decode("utf-8", "ignore").strip()
+
+
+class Seats:
+    def __init__(self) -> None:
+        self.by_socket: dict[tuple[str, int], Client] = {}
+        self.waiting: dict[int, Client] = {}
+        self.seated: dict[int, Client] = {}
+        self.proven_at: Counter[str] = Counter()
+        self.proven = 0
+        self._nicks: set[str] = set()
+        self._last_id = 0
+
+    def __iter__(self) -> Iterator[Client]:
+        return iter(list(self.by_socket.values()))
+
+    def __len__(self) -> int:
+        return len(self.by_socket)
+
+    def enter(self, peer: Peer, wanted_nick: str, now: float) -> Client:
+        self._last_id += 1
+        client = Client(self._last_id, self._free_nick(wanted_nick), peer, now)
+        self.by_socket[peer.host, peer.port] = self.waiting[client.id] = client
+        self._nicks.add(client.nick.casefold())
+        return client
+
+    def _free_nick(self, wanted: str) -> str:
+        nick = base = _cut(printable(wanted.strip()), NICK_BYTES) or "Player"
+        number = self._last_id
+        while nick.casefold() in self._nicks:
+            suffix = f"-{number}"
+            nick, number = _cut(base, NICK_BYTES - len(suffix)) + suffix, number + 1
+        return nick
+
+    def seat(self, client: Client) -> None:
+        self.waiting.pop(client.id, None)
+        self.seated[client.id] = client
+
+    def prove(self, client: Client) -> None:
+        client.proven = True
+        self.proven += 1
+        self.proven_at[client.peer._source.origin] += 1
+        self.seat(client)
+
+    def borrower(self) -> Client | None:
+        """Return the newest client with a seat but no proof."""
+        return next((c for c in reversed(self.seated.values()) if not c.proven), None)
+
+    def remove(self, client: Client) -> None:
+        del self.by_socket[client.peer.host, client.peer.port]
+        self.waiting.pop(client.id, None)
+        self.seated.pop(client.id, None)
+        self._nicks.remove(client.nick.casefold())
+        if client.proven:
+            self.proven -= 1
+            origin = client.peer._source.origin
+            self.proven_at[origin] -= 1
+            if not self.proven_at[origin]:
+                del self.proven_at[origin]
