@@ -1,0 +1,223 @@
+"""This node's copy of the shared map: the registry and the bans, as records."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+
+import attrs
+
+from gamelobby.net._address import Network, is_loopback, parse_network
+from gamelobby.net._bans import Ban, Bans
+from gamelobby.net._bounded import Bounded
+from gamelobby.net._view import HOSTED
+from gamelobby.registry._cluster._record import Record
+from gamelobby.registry._listing import from_record, identity, to_record
+from gamelobby.registry._memory import HERE, Claim, Entry, Event, Registry
+from gamelobby.registry._store import Store
+
+# Strangers can cause removals, so only this many are remembered.
+MAX_REMOVALS = 65536
+# A removal must outlive every stale copy of what it removed.
+_GAME_REMOVAL_SECONDS = 3600
+_BAN_REMOVAL_SECONDS = 30 * 86400
+# Stamps this close may be one stamp, converted between clocks.
+_BLUR = 0.002
+
+
+class Replica:
+    """
+    :param addresses: Where other nodes reach this machine.
+    :param one_machine: Whether the other nodes may be on this machine too.
+    :ivar changed: Called with each record that this node originates.
+    """
+
+    def __init__(
+        self,
+        now: Callable[[], float],
+        wall: Callable[[], float],
+        registry: Registry,
+        bans: Bans,
+        store: Store,
+        addresses: Sequence[str],
+        one_machine: bool,
+    ) -> None:
+        self.changed: Callable[[Record], object] | None = None
+        self._now = now
+        self._wall = wall
+        self._registry = registry
+        self._bans = bans
+        self._addresses = addresses
+        self._one_machine = one_machine
+        self._applying = False
+        self._ban_ends = {ban.network: ban.until for ban in bans}
+        # Apart, so that no amount of games can push out an unban.
+        self._removals: dict[str, Bounded[str, Record]] = {
+            kind: Bounded(MAX_REMOVALS) for kind in ("game", "ban")
+        }
+        self._node = secrets.token_hex(8)
+        node_table = store.table("node")
+        node_table.restore(lambda key, value, _: setattr(self, "_node", str(value)))
+        node_table.put("id", self._node)
+        self._removal_table = store.table("removal")
+        self._removal_table.restore(
+            lambda name, span, until: self._remember(
+                Record(name, until - span, until, None)
+            )
+        )
+        registry.mirror(self._claim_changed)
+        bans.subscribe(self._ban_changed)
+
+    # Outward
+
+    def records(self) -> Iterator[Record | None]:
+        """Yield all that this node knows, as it stands when each is reached."""
+        for removals in self._removals.values():
+            yield from (removals.get(name) for name in list(removals))
+        for network in list(self._ban_ends):
+            ban = self._bans.get(network)
+            yield self._ban_record(ban) if ban else None
+        for entry in self._registry.entries():
+            yield from (self._claim_record(claim) for claim in entry.claims)
+
+    def retire(self) -> None:
+        """Tell the others that the games in this process are ending."""
+        for entry in self._registry.entries(HOSTED):
+            self._claim_changed(entry, entry.claims[0], Event.REVOKED)
+
+    def _claim_changed(self, entry: Entry, claim: Claim, event: Event) -> None:
+        if event is Event.MADE:
+            if self.changed and (record := self._claim_record(claim)):
+                self.changed(record)
+        elif event is Event.REVOKED and (record := self._claim_record(claim)):
+            left = claim.deadline - self._now()
+            self._originate_removal(
+                record.name, record.stamp, max(left, _GAME_REMOVAL_SECONDS)
+            )
+
+    def _ban_changed(self, network: Network, ban: Ban | None) -> None:
+        end = self._ban_ends.pop(network, None)
+        if ban:
+            self._ban_ends[network] = ban.until
+        if self._applying:
+            return
+        if ban and self.changed:
+            self.changed(self._ban_record(ban))
+        elif not ban and (end is None or end > self._now() + _BLUR):
+            self._originate_removal(f"ban {network}", 0, _BAN_REMOVAL_SECONDS)
+
+    def _originate_removal(self, name: str, beats: float, lifetime: float) -> None:
+        stamp = max(self._now(), beats + 2 * _BLUR)
+        removal = Record(name, stamp, stamp + lifetime, None)
+        self._remember(removal)
+        if self.changed:
+            self.changed(removal)
+
+    def _after_removal(self, name: str, stamp: float) -> float:
+        """What exists here in spite of a known removal came after that removal."""
+        removal = self._removal(name)
+        return max(stamp, removal.stamp + 2 * _BLUR) if removal else stamp
+
+    def _ban_record(self, ban: Ban) -> Record:
+        name = f"ban {ban.network}"
+        stamp = self._after_removal(name, ban.since - self._wall() + self._now())
+        return Record(name, stamp, ban.until, {"reason": ban.reason})
+
+    def _claim_record(self, claim: Claim) -> Record | None:
+        listing, node = claim.listing, claim.node or self._node
+        if (
+            claim.node == HERE
+            and (host := self._shared_host(listing.host)) != listing.host
+        ):
+            if host is None:
+                return None
+            # The suffix lets this node recognise the record when it comes back.
+            listing, node = attrs.evolve(listing, host=host), f"{node}/{listing.host}"
+        protocol, host, port, key = identity(listing)
+        name = f"game {node} {protocol} {host} {port} {key.hex()}"
+        stamp = self._after_removal(name, claim.heard)
+        return Record(name, stamp, claim.deadline, to_record(listing))
+
+    def _shared_host(self, host: str) -> str | None:
+        if host != HOSTED and not is_loopback(host):
+            return host
+        usable = [a for a in self._addresses if not host or (":" in a) == (":" in host)]
+        if host and self._one_machine and all(map(is_loopback, self._addresses)):
+            return host
+        return usable[0] if usable else None
+
+    # Inward
+
+    def apply(self, record: Record) -> bool:
+        """Take in a record. Say whether it is as new as anything known here."""
+        removal = self._removal(record.name)
+        if removal and removal.stamp >= record.stamp - _BLUR:
+            return record.value is None and record.stamp >= removal.stamp - _BLUR
+        if record.until is not None and record.until <= self._now():
+            return False
+        kind, *words = record.name.split(" ")
+        self._applying = True
+        try:
+            fresh = {"game": self._apply_game, "ban": self._apply_ban}[kind](
+                record, *words
+            )  # type: ignore[operator]
+        finally:
+            self._applying = False
+        if fresh and record.value is None:
+            self._remember(record)
+        return bool(fresh)
+
+    def _apply_game(
+        self, record: Record, node: str, protocol: str, host: str, port: str, key: str
+    ) -> bool:
+        listing = None if record.value is None else from_record(record.value)
+        named = (protocol, host, int(port), bytes.fromhex(key))
+        if not (node and host and record.until) or (
+            listing and identity(listing) != named
+        ):
+            raise ValueError("the record does not match its name")
+        maker, translated, original = node.partition("/")
+        if maker == self._node:
+            node, host = HERE, original if translated else host
+        elif is_loopback(host) and not self._one_machine:
+            return True
+        entry = self._registry.entry((protocol, host, *named[2:]))
+        claim = entry and entry.claim(node)
+        if claim and claim.heard > record.stamp:
+            return listing is not None and claim.heard < record.stamp + _BLUR
+        if listing and host != HOSTED:
+            listing = (
+                listing if listing.host == host else attrs.evolve(listing, host=host)
+            )
+            self._registry.learn(Claim(node, listing, record.stamp, record.until))
+        elif entry and claim and not listing:
+            self._registry.forget(entry, claim)
+        return True
+
+    def _apply_ban(self, record: Record, cidr: str) -> bool:
+        network = parse_network(cidr)
+        since, known = (
+            record.stamp - self._now() + self._wall(),
+            self._bans.get(network),
+        )
+        if known and known.since > since + _BLUR:
+            return False
+        if record.value is None:
+            self._bans.lift(network)
+        elif not known or known.since < since - _BLUR:
+            self._bans.add(
+                Ban(network, str(record.value["reason"]), since, record.until)
+            )
+        return True
+
+    def _removal(self, name: str) -> Record | None:
+        return self._removals[name.partition(" ")[0]].get(name)
+
+    def _remember(self, removal: Record) -> None:
+        removals = self._removals[removal.name.partition(" ")[0]]
+        if removal.until is None or removal.until <= self._now():
+            self._removal_table.delete(removal.name)
+            return
+        self._removal_table.put(
+            removal.name, removal.until - removal.stamp, removal.until
+        )
+        if oldest := removals.put(removal.name, removal):
+            self._removal_table.delete(oldest[0])

@@ -1,0 +1,59 @@
+"""Where Redis is."""
+
+import re
+from pathlib import Path
+from urllib.parse import unquote_to_bytes, urlsplit
+
+import attrs
+
+from gamelobby.config import setting
+
+
+@attrs.frozen
+class RedisAddress:
+    host: str
+    port: int
+    tls: bool
+    database: int
+    credentials: tuple[bytes, ...] = attrs.field(repr=False)
+
+
+def _parse_url(text: str) -> RedisAddress:
+    try:
+        url = urlsplit(text)
+        if url.scheme in ("redis", "rediss") and url.hostname and not url.query:
+            words = (url.username, url.password) if url.password else (url.username,)
+            return RedisAddress(
+                url.hostname,
+                url.port or 6379,
+                url.scheme == "rediss",
+                int(url.path.strip("/") or 0),
+                tuple(unquote_to_bytes(word) for word in words if word),
+            )
+    except ValueError:
+        pass  # Its message might quote the password.
+    raise ValueError("expected redis[s]://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]")
+
+
+def _parse_prefix(text: str) -> str:
+    if not re.fullmatch(r"[\w.:-]+", text, re.ASCII):
+        raise ValueError("use only letters, digits and _ . : -")
+    return text
+
+
+@attrs.frozen(kw_only=True)
+class ClusterSettings:
+    redis: RedisAddress | None = setting(
+        None,
+        "Share the list with other nodes, through redis:// or rediss://.",
+        metavar="URL",
+        parse=_parse_url,
+    )
+    redis_prefix: str = setting(
+        "gamelobby", "The start of every key.", metavar="TEXT", parse=_parse_prefix
+    )
+    redis_ca: Path | None = setting(
+        None,
+        "The PEM certificate to trust for rediss://, instead of the system's.",
+        metavar="FILE",
+    )
