@@ -1,0 +1,99 @@
+"""``fetch`` and ``why``: the commands that speak HTTP."""
+
+import io
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gamelobby._text import diagnosis_text
+from gamelobby.cli._output import print_json, progress_bar, say
+from gamelobby.cli._running import cache_option, json_option, run
+from gamelobby.errors import GamelobbyError, LevelError
+from gamelobby.levels import LevelCache, LevelLimits
+from gamelobby.levels import _download as download
+from gamelobby.levels._archive import level_url
+from gamelobby.net._address import join_host_port, split_host_port
+from gamelobby.potato._wire import DEFAULT_PORT
+
+_MAX_DIAGNOSIS = LevelLimits(levels_max_size=2**20)
+
+
+def _url(text: str) -> str:
+    if "://" in text:
+        return text
+    return "http://" + join_host_port(*split_host_port(text.rstrip("/"), DEFAULT_PORT))
+
+
+@click.command()
+@click.argument("url", type=_url, metavar="URL|HOST[:PORT]")
+@click.argument("name", required=False)
+@cache_option
+@click.option("--sha256", metavar="HEX", help="The hash that the archive must have.")
+@click.option(
+    "-o", "--output", type=click.Path(path_type=Path), help="Also copy it here."
+)
+@json_option
+def fetch(
+    url: str,
+    name: str | None,
+    cache: Path | None,
+    sha256: str | None,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Get a level, by its URL or by a server and NAME, and print where it is."""
+    if name is not None:
+        url = level_url(url.rstrip("/").removesuffix("/levels") + "/levels", name)
+    with progress_bar() as progress:
+        level = run(
+            lambda r: LevelCache(r, cache).fetch(url, sha256=sha256, progress=progress)
+        )
+    assert level.path is not None
+    path = level.path
+    if output is not None:
+        path = output / f"{level.name}.zip" if output.is_dir() else output
+        partial = path.with_name(f".{path.name}.part")
+        try:
+            shutil.copyfile(level.path, partial).replace(path)
+        except OSError as error:
+            raise LevelError(f"cannot write {path}: {error.strerror}") from None
+    if as_json:
+        print_json(
+            {
+                "name": level.name,
+                "sha256": level.sha256,
+                "size": level.size,
+                "path": str(path),
+            }
+        )
+    else:
+        say(str(path))
+
+
+@click.command()
+@click.argument("url", type=_url)
+@json_option
+def why(url: str, as_json: bool) -> None:
+    """Ask the list at URL why this machine's games are listed or not."""
+    url = url.rstrip("/").removesuffix("/why").removesuffix("/api") + "/api/why"
+    body = io.BytesIO()
+
+    async def main(reactor: Any) -> None:
+        response = await download.get(reactor, url, {})
+        await download.append_body(
+            reactor, response, body, _MAX_DIAGNOSIS, lambda *_: None
+        )
+
+    try:
+        run(main)
+        diagnosis = json.loads(body.getvalue())
+        text = diagnosis_text(diagnosis)
+    except (LevelError, ValueError, LookupError, TypeError, RecursionError):
+        raise GamelobbyError(f"{url} did not answer with a diagnosis") from None
+    if as_json:
+        print_json(diagnosis)
+    else:
+        click.echo(text)

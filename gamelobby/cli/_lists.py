@@ -1,0 +1,281 @@
+"""``list``, ``announce`` and ``query``."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import click
+from twisted.internet.defer import (
+    Deferred,
+    DeferredSemaphore,
+    FirstError,
+    gatherResults,
+)
+from twisted.internet.task import deferLater
+
+from gamelobby import ogc, torque
+from gamelobby.cli._output import plain, print_json, print_table, say
+from gamelobby.cli._running import (
+    Interrupted,
+    endpoint,
+    json_option,
+    run,
+    seconds_option,
+)
+from gamelobby.errors import Unreachable
+from gamelobby.net._address import join_host_port
+from gamelobby.ogc._wire import DEFAULT_PORT as OGC_PORT
+from gamelobby.torque._messages import DEFAULT_GAME_PORT
+from gamelobby.torque._messages import DEFAULT_PORT as TORQUE_PORT
+
+Address = tuple[str, int]
+Row = dict[str, Any]
+
+_COLUMNS = ("id", "address", "game", "name", "version", "players", "status")
+_DETAIL_QUERIES_AT_ONCE = 100
+_OGC_WATCH_SECONDS = 0.1
+_TORQUE_WATCH_SECONDS = 5
+_BYTE = click.IntRange(0, 255)
+
+
+def _list_options(command: Callable[..., None]) -> Callable[..., None]:
+    for name, port, what in (
+        ("torque", TORQUE_PORT, "A Torque master."),
+        ("ogc", OGC_PORT, "An OGC server."),
+    ):
+        option = click.option(
+            f"--{name}",
+            f"{name}_at",
+            type=endpoint(port),
+            metavar="HOST[:PORT]",
+            help=what,
+        )
+        command = option(command)
+    return command
+
+
+def _require_one(ogc_at: Address | None, torque_at: Address | None) -> None:
+    if bool(ogc_at) == bool(torque_at):
+        raise click.UsageError("give either --ogc or --torque")
+
+
+def _ogc_row(entry: ogc.Entry) -> Row:
+    row = plain(entry)
+    row["name"] = row.pop("netname")
+    return row
+
+
+def _torque_row(address: Address, server: torque.Server | None) -> Row:
+    row: Row = {"host": address[0], "port": address[1]}
+    if server:
+        row |= plain(server)
+        del row["regions"], row["player_ids"]  # Only a master is told these.
+    return row
+
+
+def _cells(row: Row) -> Row:
+    cells = {"game": row.get("game_type"), "status": row.get("mission"), **row}
+    cells["address"] = join_host_port(row["host"], row["port"])
+    if "players" in row:
+        cells["players"] = f"{row['players']}/{row['max_players']}"
+    return {name: cells[name] for name in _COLUMNS if cells.get(name) is not None}
+
+
+def _show(rows: list[Row], as_json: bool) -> None:
+    if as_json:
+        print_json({"games": rows})
+    elif rows:
+        cells = [_cells(row) for row in rows]
+        names = [name for name in _COLUMNS if any(name in row for row in cells)]
+        body = [[row.get(name, "") for name in names] for row in cells]
+        print_table([[name.upper() for name in names], *body])
+    else:
+        say("No games.", err=True)
+
+
+def _show_changes(before: list[Row], after: list[Row], as_json: bool) -> None:
+    if as_json:
+        _show(after, as_json)
+        return
+    old, new = (
+        {r.get("id") or (r["host"], r["port"]): r for r in rows}
+        for rows in (before, after)
+    )
+    for key, row in (old | new).items():
+        if old.get(key) != new.get(key):
+            mark = "+" if key not in old else "-" if key not in new else "~"
+            say("  ".join([mark, *map(str, _cells(row).values())]))
+
+
+async def _details(reactor: Any, address: Address) -> torque.Server | None:
+    with suppress(Unreachable):
+        return await torque.query_server(reactor, *address, timeout=1.5)
+    return None
+
+
+@click.command("list")
+@click.argument("game", required=False)
+@_list_options
+@click.option("--watch", is_flag=True, help="Go on printing changes.")
+@json_option
+@click.option("--details", is_flag=True, help="Torque: ask each server about itself.")
+@click.option("--mission-type", default="any", help="Torque: only this mission type.")
+@click.option(
+    "--min-players", type=_BYTE, default=0, help="Torque: at least this many."
+)
+@click.option(
+    "--max-players", type=_BYTE, default=255, help="Torque: at most this many."
+)
+@click.option("--dedicated", is_flag=True, help="Torque: only dedicated servers.")
+@click.option("--no-password", is_flag=True, help="Torque: only open servers.")
+@seconds_option("--timeout", 6, "Torque: how long to wait for an answer.")
+def list_(
+    game: str | None,
+    ogc_at: Address | None,
+    torque_at: Address | None,
+    watch: bool,
+    as_json: bool,
+    details: bool,
+    mission_type: str,
+    timeout: float,
+    **limits: Any,
+) -> None:
+    """Show the servers of GAME, or of every game."""
+    _require_one(ogc_at, torque_at)
+    name = os.fsencode(game) if game else None
+    filter = torque.Filter(
+        game_type=name or b"any", mission_type=os.fsencode(mission_type), **limits
+    )
+    if ogc_at and filter != torque.Filter(game_type=filter.game_type):
+        raise click.UsageError("OGC can filter by game only")
+
+    async def follow(reactor: Any, read: Callable[[], Any], interval: float) -> None:
+        rows = await read()
+        _show(rows, as_json)
+        while watch:
+            await deferLater(reactor, interval)
+            before, rows = rows, await read()
+            if rows != before:
+                _show_changes(before, rows, as_json)
+
+    async def from_ogc(reactor: Any) -> None:
+        assert ogc_at is not None
+        rows: dict[int, Row] = {}
+
+        def changed(before: ogc.Entry | None, after: ogc.Entry | None) -> None:
+            if after:
+                rows[after.id] = _ogc_row(after)
+            elif before:
+                del rows[before.id]
+
+        async def read() -> list[Row]:
+            return [rows[id] for id in sorted(rows)]
+
+        watching = await ogc.watch(reactor, *ogc_at, game=name, on_change=changed)
+        try:
+            await watching.settled()
+            await follow(reactor, read, _OGC_WATCH_SECONDS)
+        finally:
+            await watching.close()
+
+    async def from_torque(reactor: Any) -> None:
+        async def read() -> list[Row]:
+            assert torque_at is not None
+            found = await torque.query_master(
+                reactor, *torque_at, filter=filter, timeout=timeout
+            )
+            servers: list[Any] = [None] * len(found)
+            if details:
+                turns = DeferredSemaphore(_DETAIL_QUERIES_AT_ONCE)
+                asking = [turns.run(_details, reactor, address) for address in found]
+                try:
+                    servers = await gatherResults(asking, consumeErrors=True)
+                except FirstError as first:
+                    first.subFailure.raiseException()
+            return list(map(_torque_row, found, servers))
+
+        await follow(reactor, read, _TORQUE_WATCH_SECONDS)
+
+    # A signal is how a watch is meant to end.
+    with suppress(*([Interrupted] if watch else [])):
+        run(from_ogc if ogc_at else from_torque)
+
+
+@click.command()
+@click.argument("game", type=os.fsencode)
+@click.argument("name", type=os.fsencode)
+@_list_options
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    required=True,
+    help="The game's port. For Torque this command listens there, to answer for it.",
+)
+@click.option("--players", type=_BYTE, default=0)
+@click.option("--max-players", type=_BYTE, default=16, show_default=True)
+@click.option("--status", type=os.fsencode, default="", help="For Torque, the mission.")
+@click.option("--game-version", default="", help="For Torque, a number.")
+@click.option("--tcp", is_flag=True, help="OGC: the game uses TCP.")
+@seconds_option("--interval", 60, "How often to say it again.")
+def announce(
+    game: bytes,
+    name: bytes,
+    ogc_at: Address | None,
+    torque_at: Address | None,
+    port: int,
+    status: bytes,
+    game_version: str,
+    tcp: bool,
+    interval: float,
+    **counts: Any,
+) -> None:
+    """Keep a server of GAME listed as NAME, until interrupted."""
+    _require_one(ogc_at, torque_at)
+
+    async def start(reactor: Any) -> ogc.Announcement | torque.Announcement:
+        if ogc_at:
+            nettype = ("TCP" if tcp else "UDP") + ("6" if ":" in ogc_at[0] else "4")
+            listed = ogc.Game(
+                game, name, port, nettype, os.fsencode(game_version), status, **counts
+            )
+            return await ogc.announce(reactor, *ogc_at, game=listed, interval=interval)
+        assert torque_at is not None
+        server = torque.Server(
+            game_type=game,
+            name=name,
+            mission=status,
+            version=int(game_version or 0),
+            **counts,
+        )
+        return await torque.announce(
+            reactor, *torque_at, server=server, game_port=port, interval=interval
+        )
+
+    async def main(reactor: Any) -> None:
+        try:
+            announcement = await start(reactor)
+        except ValueError as error:
+            raise click.UsageError(f"cannot announce that: {error}") from None
+        try:
+            say("Announcing. Press Ctrl-C to stop.", err=True)
+            await Deferred()
+        finally:
+            await announcement.close()
+
+    with suppress(Interrupted):
+        run(main)
+
+
+@click.command()
+@click.argument("server", type=endpoint(DEFAULT_GAME_PORT), metavar="HOST[:PORT]")
+@json_option
+@seconds_option("--timeout", 4, "How long to wait for an answer.")
+def query(server: Address, as_json: bool, timeout: float) -> None:
+    """Ask a Torque game server about itself."""
+    found = run(lambda reactor: torque.query_server(reactor, *server, timeout=timeout))
+    row = _torque_row(server, found)
+    if as_json:
+        print_json(row)
+    else:
+        print_table([(name.replace("_", " "), value) for name, value in row.items()])
