@@ -200,7 +200,11 @@ class Host:
         self, host: str, port: int, factory: Any, *_: Any, **__: Any
     ) -> None:
         call = self.callLater(self._wires.latency, self._connect, (host, port), factory)
-        factory.startedConnecting(SimpleNamespace(stopConnecting=call.cancel))
+        connector = SimpleNamespace(
+            stopConnecting=call.cancel,
+            getDestination=lambda: _address("TCP", (host, port)),
+        )
+        factory.startedConnecting(connector)
 
     def _connect(self, there: Socket, factory: Any) -> None:
         if (listening := self._wires._ports.get(("TCP", there))) is None:
@@ -220,11 +224,11 @@ class Host:
         return previous
 
     def resolveHostName(
-        self, receiver: Any, name: str, port: int = 0, *_: Any, **__: Any
+        self, receiver: Any, name: str, portNumber: int = 0, *_: Any, **__: Any
     ) -> None:
         receiver.resolutionBegan(None)
         if abstract.isIPAddress(name) or abstract.isIPv6Address(name):
-            receiver.addressResolved(_address("TCP", (name, port)))
+            receiver.addressResolved(_address("TCP", (name, portNumber)))
         receiver.resolutionComplete()
 
     def getThreadPool(self) -> "Host":

@@ -37,7 +37,7 @@ for _command in (
     gamelobby.add_command(_command)
 
 
-def main() -> None:
+def run_command() -> None:
     """Run a command. Whatever goes wrong outside gamelobby is one line."""
     try:
         sys.exit(gamelobby.main(prog_name="gamelobby", standalone_mode=False))

@@ -28,13 +28,12 @@ def run(main: Callable[[Any], Coroutine[Any, Any, T]]) -> T:
     reactor: Any = untyped
     outcome: list[T | Failure] = []
 
-    def start() -> None:
-        task = Deferred.fromCoroutine(main(reactor))
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: reactor.callFromThread(task.cancel))
-        task.addBoth(outcome.append).addBoth(lambda _: reactor.stop())
-
-    reactor.callWhenRunning(start)
+    task: Deferred[Any] = Deferred()
+    task.addCallback(lambda _: Deferred.fromCoroutine(main(reactor)))
+    task.addBoth(outcome.append).addBoth(lambda _: reactor.stop())
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: reactor.callFromThread(task.cancel))
+    reactor.callWhenRunning(task.callback, None)
     reactor.run(installSignalHandlers=False)
     if not isinstance(outcome[0], Failure):
         return outcome[0]

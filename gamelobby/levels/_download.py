@@ -45,11 +45,15 @@ async def get(reactor: Any, url: str, headers: Any) -> Any:
             answer.callback(result)
 
     answer: Deferred[Any] = Deferred(cancel)
-    request.addTimeout(PATIENCE, reactor).addBoth(pass_on)
+    request.addTimeout(PATIENCE, reactor, _timed_out).addBoth(pass_on)
     try:
         return await answer
     except _NO_RESPONSE as failure:
         raise Unreachable(f"cannot fetch {url}: {_explain(failure)}") from None
+
+
+def _timed_out(result: object, seconds: float) -> Failure:
+    return Failure(defer.TimeoutError())
 
 
 _NO_RESPONSE = (

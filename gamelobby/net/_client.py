@@ -41,9 +41,11 @@ async def resolve(reactor: Any, host: str) -> str:
     except ValueError:
         resolution = _Resolution()
     try:
-        reactor.nameResolver.resolveHostName(resolution, host, 0, None, "UDP")
+        # Twisted's resolver never finishes with a name that cannot be encoded.
+        host.encode("idna")
     except UnicodeError:
-        resolution.resolutionComplete()
+        raise Unreachable(f"unknown host {host}") from None
+    reactor.nameResolver.resolveHostName(resolution, host, 0, None, "UDP")
     if not (found := await resolution.done):
         raise Unreachable(f"unknown host {host}")
     return min(found, key=lambda address: ":" in address)
@@ -51,6 +53,8 @@ async def resolve(reactor: Any, host: str) -> str:
 
 class ClientSocket(DatagramProtocol, Generic[M]):
     """A UDP socket that delivers decoded messages and drops the rest."""
+
+    noisy = False
 
     def __init__(
         self,

@@ -19,6 +19,11 @@ from gamelobby.potato import _wire as wire
 _RETRY_SECONDS = 0.5
 # A READY from someone who is playing draws the roster, which repairs any loss.
 _ROSTER_SECONDS = 5
+# A player who is missing from two such answers may have left unnoticed. The
+# server soon forgets a PART, so it is then asked more often, and at last believed.
+_DOUBT_SECONDS = 2 * _ROSTER_SECONDS + 1
+_DOUBTFUL_ROSTER_SECONDS = 1
+_GONE_SECONDS = 60
 _QUIET_SECONDS = 2
 _QUIT_COPIES = 3
 
@@ -68,6 +73,7 @@ class Player:
         self._parted: deque[int] = deque(maxlen=256)
         # Counted in chores, which a step of the clock does not disturb.
         self._quiet = self._since_ready = 0.0
+        self._unmentioned: dict[int, float] = {}
         self._over = False
         self._waiters: list[Deferred[None]] = []
 
@@ -161,7 +167,7 @@ class Player:
             case wire.Level():
                 self._level_named(message)
             case wire.Join(nick, id) if id != self.id and id not in self._parted:
-                self.roster[id] = nick
+                self.roster[id], self._unmentioned[id] = nick, 0
             case wire.Part(id):
                 self.roster.pop(id, None)
                 if id not in self._parted:
@@ -228,12 +234,23 @@ class Player:
         if self._controls and self.playing:
             self._socket.send(self._controls)
 
+    def _age_roster(self) -> float:
+        """Return how often to ask for the roster."""
+        ages = {id: self._unmentioned.get(id, 0) + _RETRY_SECONDS for id in self.roster}
+        self._unmentioned = ages
+        for id, age in ages.items():
+            if age > _GONE_SECONDS:
+                del self.roster[id]
+        in_doubt = any(age > _DOUBT_SECONDS for age in ages.values())
+        return _DOUBTFUL_ROSTER_SECONDS if in_doubt else _ROSTER_SECONDS
+
     def _do_chores(self) -> None:
         self._quiet += _RETRY_SECONDS
         self._since_ready += _RETRY_SECONDS
+        interval = self._age_roster() if self.playing else 0
         if self._quiet > self._timeout:
             self._end(Unreachable(f"{join_host_port(*self._server)} went silent"))
-        elif self.level and (not self.playing or self._since_ready >= _ROSTER_SECONDS):
+        elif self.level and self._since_ready >= interval:
             self._send_ready()
         elif self._quiet >= _QUIET_SECONDS:
             self._send(wire.Ping(secrets.token_bytes(8)))

@@ -314,7 +314,7 @@ class PotatoServer(DatagramServer[wire.Message]):
                 self._ping(client)
             if not client.ready and now >= client.level_due:
                 client.level_wait = min(2 * client.level_wait, _MAX_LEVEL_WAIT)
-                client.level_due = now + client.level_wait
+                client.level_due += client.level_wait
                 self._send_level(client)
 
     # For the list and the operator

@@ -46,7 +46,8 @@ class Table:
     def restore(self, take: Callable[[str, Any, Any], object]) -> None:
         """Hand each saved key, value and deadline to *take*, overdue ones too."""
         saved, self._saved, skipped = self._saved, [], 0
-        for record in saved:
+        # Shorter keys first puts numbers in order.
+        for record in sorted(saved, key=lambda record: len(record[0])):
             try:
                 take(*record)
             except (ValueError, LookupError, TypeError, OSError):

@@ -8,15 +8,14 @@ const form = document.querySelector("form");
 const POLL_MS = 30000;
 let stale = false;
 let busy = false;
+let helpChosen = false;
 
 function swap(fresh) {
   const focused = document.activeElement;
-  const help = document.getElementById("how");
+  const help = fresh.getElementById("how");
+  if (help && helpChosen) help.open = document.getElementById("how").open;
   for (const part of document.querySelectorAll("[data-live]")) {
     const next = fresh.getElementById(part.id);
-    if (help && part.contains(help)) {
-      next.querySelector("#how").open = help.open;
-    }
     // Replacing an open menu would close it.
     if (part !== focused && part.innerHTML !== next.innerHTML) {
       part.replaceChildren(...next.childNodes);
@@ -82,6 +81,7 @@ form.addEventListener("input", () => {
 });
 document.addEventListener("click", (event) => {
   if (event.target.matches(".copy")) copy(event.target);
+  if (event.target.matches("summary")) helpChosen = true;
 });
 document.addEventListener("visibilitychange", refresh);
 document.body.classList.add("scripted");
