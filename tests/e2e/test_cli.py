@@ -1,0 +1,215 @@
+import json
+import os
+import pty
+import signal
+import socket
+import subprocess
+import termios
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.process import BIN, Process, cli, eventually, free_port
+from tests.support import game, level_zip, make_zip
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def background(keep, tmp_path_factory):
+    return lambda *arguments, **how: keep(
+        Process(tmp_path_factory.mktemp("cli"), [BIN / "gamelobby", *arguments], **how)
+    )
+
+
+def one_line(result, status, cause):
+    assert (result.returncode, result.stdout) == (status, "")
+    assert cause in result.stderr and result.stderr.count("\n") == 1, result.stderr
+
+
+def test_announce_list_and_watch_on_ogc(twistd, background):
+    at = twistd("--no-potato").at("ogc")
+    watcher = background("list", "--ogc", at, "--watch")
+    watcher.expect("No games")
+    host = background(
+        "announce", "Tetris", "Café", "--ogc", at, "--port=5000", "--players=2"
+    )
+    watcher.expect(r"\+  1  127.0.0.1:5000  Tetris  Café")
+    (listed,) = json.loads(cli("list", "tetris", "--ogc", at, "--json").stdout)["games"]
+    assert [listed[key] for key in ("host", "port", "name", "players")] == [
+        "127.0.0.1",
+        5000,
+        "Café",
+        2,
+    ]
+    assert host.stop() == 0
+    watcher.expect("-  1  ")
+    assert watcher.stop() == 0
+
+
+def test_announce_list_and_query_on_torque(twistd, background, ipv6):
+    server, port = twistd("--no-potato", interfaces=["127.0.0.1", ipv6]), free_port()
+    at = f"[::1]:{server.ports['torque']}"
+    background(
+        "announce",
+        "Tribes",
+        "Mine",
+        "--torque",
+        at,
+        f"--port={port}",
+        "--status=Canyon",
+    )
+    eventually(lambda: [g for g in server.games() if g["name"] == "Mine"])
+    by_name = f"localhost:{server.ports['torque']}"
+    listed = json.loads(cli("list", "--torque", by_name, "--json").stdout)
+    assert listed == {"games": [{"host": "::1", "port": port}]}
+    assert cli("list", "--torque", at, "--details").stdout.split()[-5:] == [
+        "Tribes",
+        "Mine",
+        "0",
+        "0/16",
+        "Canyon",
+    ]
+    assert cli("list", "--torque", at, "--min-players=1").stdout == ""
+    assert (
+        json.loads(cli("query", f"[::1]:{port}", "--json").stdout)["mission"]
+        == "Canyon"
+    )
+
+
+def test_names_cannot_affect_the_terminal(twistd, keep):
+    server = twistd("--no-potato")
+    keep(server.udp("ogc")).send(game("\x1b[2J\x9b\u202e\a".encode() + b"\xff"))
+    for result in (
+        cli("list", "--ogc", server.at("ogc")),
+        cli("why", server.at("http")),
+    ):
+        assert "[2J" in result.stdout and result.stdout.replace("\n", "").isprintable()
+
+
+def test_failures_are_one_line_with_a_status(keep, tmp_path):
+    silent = keep(socket.socket(type=socket.SOCK_DGRAM))
+    silent.bind(("127.0.0.1", 0))
+    mute, closed = f"127.0.0.1:{silent.getsockname()[1]}", f"127.0.0.1:{free_port()}"
+    # This cannot be a name, so no name server is asked.
+    unknown = "x" * 70
+    for arguments, status, cause in [
+        (["list"], 2, "either --ogc or --torque"),
+        (["list", "--ogc", "host:port"], 2, "HOST:PORT"),
+        (["list", "--ogc", unknown], 3, "unknown host"),
+        (["list", "--ogc", closed], 3, "nothing is listening"),
+        (["list", "--torque", mute, "--timeout=0.2"], 3, "no answer"),
+        (["query", mute, "--timeout=0.2"], 3, "no answer"),
+        (["bots", mute, "--seconds=0.3"], 3, "no bot got to play"),
+        (["fetch", closed, "x", "--cache", tmp_path], 3, "connection refused"),
+        (["fetch", unknown, "x", "--cache", tmp_path], 3, "cannot fetch"),
+        (["fetch", closed, "../x"], 1, "cannot be a level's name"),
+        (["why", f"http://{closed}"], 3, "connection refused"),
+        (["admin", "--state-dir", tmp_path, "status"], 3, "cannot reach a server"),
+    ]:
+        one_line(cli(*arguments), status, cause)
+
+
+@pytest.mark.parametrize("command", ["query", "bots"])
+def test_ctrl_c(keep, background, command):
+    silent = keep(socket.socket(type=socket.SOCK_DGRAM))
+    silent.bind(("127.0.0.1", 0))
+    silent.settimeout(20)
+    waiting = background(command, f"127.0.0.1:{silent.getsockname()[1]}")
+    silent.recv(999)
+    waiting.process.send_signal(signal.SIGINT)
+    assert (waiting.process.wait(10), waiting.log) == (130, "gamelobby: interrupted\n")
+
+
+def test_fetch_shows_progress_only_on_a_terminal(twistd, tmp_path):
+    server = twistd()
+    result = cli(
+        "fetch", server.at("http"), "RaceWay", "--cache", tmp_path / "a", "-o", tmp_path
+    )
+    assert (result.stdout, result.stderr) == (f"{tmp_path / 'RaceWay.zip'}\n", "")
+    assert (tmp_path / "RaceWay.zip").read_bytes() == server.get("/levels/raceway.zip")
+    one_line(cli("fetch", server.at("http"), "nope", "--cache", tmp_path), 1, "404")
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (24, 80))
+    url = f"http://{server.at('http')}/levels/hairpin.zip"
+    subprocess.run(
+        [BIN / "gamelobby", "fetch", url, "--cache", tmp_path],
+        stderr=theirs,
+        check=True,
+    )
+    assert b"100%" in os.read(ours, 9999)
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_bots_fetch_the_level_and_finish_a_lap(twistd, tmp_path):
+    (tmp_path / "levels").mkdir()
+    (tmp_path / "levels" / "tiny.zip").write_bytes(level_zip())
+    server = twistd(
+        f"--levels={tmp_path / 'levels'}",
+        "--potato-level=tiny",
+        "--potato-max-players=3",
+    )
+    result = cli(
+        "bots",
+        server.at("potato"),
+        "--count=4",
+        "--seconds=12",
+        "--cache",
+        tmp_path,
+        "--json",
+    )
+    report = json.loads(result.stdout)
+    assert (result.returncode, report["joined"], report["levels"]) == (0, 3, ["tiny"])
+    assert (
+        report["laps"] >= 3
+        and "1 of 4 bots stopped early: the server is full" in result.stderr
+    )
+    assert server.games()[0]["players"] == 0
+
+
+def test_play_ends_with_the_servers_reason(twistd, background, tmp_path):
+    server = twistd()
+    env = os.environ | {"SDL_VIDEODRIVER": "dummy"}
+    window = background(
+        "play", server.at("potato"), "--nick=Me", "--cache", tmp_path, env=env
+    )
+    eventually(
+        lambda: (
+            server.admin("status").stdout.rstrip().count("Me at")
+            and "loading" not in server.admin("status").stdout
+        )
+    )
+    assert server.admin("kick", "1").stdout == "kicked Me\n"
+    assert (window.process.wait(10), window.log) == (
+        1,
+        "gamelobby: kicked by the operator\n",
+    )
+
+
+def test_admin_works_under_a_long_path(twistd, tmp_path):
+    state = tmp_path / ("long" * 30)
+    twistd(f"--state-dir={state}")
+    banned = cli(
+        "admin", "--state-dir", state, "ban", "127.0.0.9", "--reason=spam", "--for=2h"
+    )
+    assert banned.stdout.startswith("banned 127.0.0.9/32 (spam) until")
+    assert (
+        "banned (spam)" in cli("admin", "--state-dir", state, "why", "127.0.0.9").stdout
+    )
+    one_line(cli("admin", "--state-dir", state, "remove", "99"), 1, "no listing 99")
+
+
+def test_check(tmp_path):
+    assert cli("check", ROOT / "etc" / "gamelobby.toml").stdout.endswith(": valid\n")
+    assert (
+        "playable by racer"
+        in cli("check", ROOT / "gamelobby/levels/bundled/hairpin").stdout
+    )
+    for name, content, cause in [
+        ("a.toml", b'[potato]\nlevel = "nope"', "no level 'nope'"),
+        ("b.zip", make_zip({"../x": b""}), "'../x'"),
+        ("c.zip", make_zip({"track.toml": b"laps = 0"}), "laps must be"),
+    ]:
+        (tmp_path / name).write_bytes(content)
+        one_line(cli("check", tmp_path / name), 1, cause)

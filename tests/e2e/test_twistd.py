@@ -1,0 +1,264 @@
+import contextlib
+import json
+import os
+import signal
+import socket
+import ssl
+import stat
+import subprocess
+import sys
+import time
+import urllib.request
+
+import pytest
+
+from tests.e2e.process import BIN, FREE_PORTS, eventually
+from tests.potato.raw import CONNECT, GAMESTATE, QUIT, READY, frame
+from tests.support import game, level_zip
+from tests.torque.engine import BYTES, HEARTBEAT, LIST_ALL, addresses, answer
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+LAUNCHERS = [["twistd", "-n", "--pidfile="], ["twistd"], ["twist"]]
+
+
+def launch(folder, launcher, *options):
+    command = [BIN / launcher[0], *launcher[1:], "gamelobby", "--interface=127.0.0.1"]
+    return subprocess.run(
+        [*command, *FREE_PORTS, *options],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+
+
+def play(sock):
+    sock.send(frame(CONNECT, b"bob"))
+    sock.send(frame(READY, b"bob"))
+    eventually(lambda: sock.recv(999)[0] == GAMESTATE)
+
+
+def test_help_is_grouped_by_part(tmp_path):
+    text = launch(tmp_path, ["twistd"], "--help").stdout
+    marks = [
+        "Open Game Cache:",
+        "--no-ogc",
+        "Torque master:",
+        "--torque-no-verify",
+        "HTTP:",
+    ]
+    assert sorted(marks, key=text.index) == marks
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS, ids=" ".join)
+def test_an_operators_mistake_is_one_line(tmp_path, keep, launcher):
+    (tmp_path / "bad.toml").write_text("[ogc]\nprot = 1")
+    tcp = keep(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+    udp = keep(socket.socket(type=socket.SOCK_DGRAM))
+    udp.bind(("127.0.0.1", 0))
+    mistakes = {
+        "--bogus": "unknown option --bogus",
+        "--config=bad.toml": "ogc.prot",
+        "--potato-level=nope": "no level 'nope'",
+        "--potato-world=nope:x": "No module named 'nope'",
+        f"--torque-port={udp.getsockname()[1]}": "torque cannot listen on UDP 127.0.0.1",
+        f"--http-port={tcp}": f"TCP 127.0.0.1:{tcp}: Address already in use",
+        "--http-endpoint=bogus:1": "cannot listen on bogus:1",
+        "--state-dir=bad.toml": "state folder",
+    }
+    for option, cause in mistakes.items():
+        result = launch(tmp_path, launcher, option)
+        assert (result.returncode, result.stdout) == (1, "")
+        assert cause in result.stderr and result.stderr.count("\n") == 1, result.stderr
+
+
+def test_a_daemon_runs_and_keeps_its_state_folder_to_itself(tmp_path):
+    assert launch(tmp_path, ["twistd"]).returncode == 0
+    pidfile = tmp_path / "twistd.pid"
+    try:
+        second = launch(tmp_path, LAUNCHERS[0])
+        assert second.returncode == 1 and "another server is using" in second.stderr
+        assert (
+            stat.S_IMODE((tmp_path / "gamelobby-state/admin.sock").stat().st_mode)
+            == 0o600
+        )
+    finally:
+        os.kill(int(pidfile.read_text()), signal.SIGTERM)
+        eventually(lambda: not pidfile.exists())
+    assert "Traceback" not in (tmp_path / "twistd.log").read_text()
+
+
+@pytest.mark.parametrize(
+    "launcher", [["twist", "--log-format=text", "gamelobby"], ["gamelobby", "serve"]]
+)
+def test_players_are_told_of_a_shutdown(twistd, keep, launcher):
+    server = twistd(launcher=[BIN / launcher[0], *launcher[1:]])
+    play(player := keep(server.udp("potato")))
+    server.stop()
+    *_, last = iter(
+        lambda: player.recv(999), frame(QUIT, b"the server is shutting down")
+    )
+    assert last[0] == GAMESTATE
+
+
+@linux_only
+def test_everything_leaves_from_the_address_contacted_even_after_a_kill(twistd, keep):
+    server = twistd(interfaces=())
+    # A connected socket hears nothing from any other address.
+    host, watcher, engine, player = (
+        keep(server.udp(name, to="127.0.0.2"))
+        for name in ("ogc", "ogc", "torque", "potato")
+    )
+    watcher.send(b"LISTALL:")
+    assert watcher.recv(999).startswith(b"ENTRY:1\t127.0.0.2\t")
+    host.send(game())
+    assert watcher.recv(999).startswith(b"ENTRY:2\t127.0.0.1\t")
+    engine.send(HEARTBEAT)
+    engine.send(answer(engine.recv(999), BYTES["t3d4.info_response"]))
+    assert watcher.recv(999).startswith(b"ENTRY:3\t")
+    before = server.games()
+    time.sleep(2)
+    server.kill()
+    server.start()
+    assert server.games() == before
+    host.send(b"QUIT:")
+    assert watcher.recv(999) == b"DELENTRY:2"
+    browser = keep(server.udp("torque", to="127.0.0.3"))
+    browser.send(LIST_ALL)
+    assert addresses([browser.recv(999)]) == [engine.getsockname()]
+    play(player)
+
+
+def test_ipv4_and_ipv6_share_one_list(twistd, keep, ipv6):
+    server = twistd(interfaces=())
+    keep(server.udp("ogc")).send(game())
+    eventually(lambda: server.games("game=tetris"))
+    browser = keep(server.udp("ogc", ipv6, ipv6))
+    browser.send(b"LISTALL:")
+    assert [browser.recv(999).split(b"\t")[1] for _ in range(2)] == [
+        b"::1",
+        b"127.0.0.1",
+    ]
+
+
+def test_a_default_socket_buffer_loses_none_of_a_thousand(twistd, keep):
+    server = twistd("--no-potato")
+    host, browser = keep(server.udp("ogc")), keep(server.udp("ogc"))
+    for n in range(1000):
+        host.send(game(b"%d" % n))
+        if n % 100 == 99:
+            eventually(lambda count=n + 1: len(server.games()) == count)
+    browser.send(b"LISTALL:")
+    assert len({browser.recv(999) for _ in range(1000)}) == 1000
+
+
+def test_sighup_reloads_and_a_bad_file_changes_nothing(twistd, keep, tmp_path):
+    config = tmp_path / "g.toml"
+    config.write_text("")
+    server = twistd(f"--config={config}")
+    for text, said in (
+        ('[potato]\nname = "New"\nrate = 9', "needed for potato.rate"),
+        ("[", "kept"),
+    ):
+        config.write_text(text)
+        server.process.send_signal(signal.SIGHUP)
+        server.expect(said)
+        assert server.games()[0]["name"] == "New"
+    result = server.admin("reload")
+    assert result.returncode == 1 and "g.toml" in result.stderr
+
+
+@pytest.mark.parametrize("jump", [-3600, 7200])
+def test_a_step_of_the_system_clock_changes_nothing(twistd, keep, tmp_path, jump):
+    script = f"""
+import os, time
+real = time.time
+time.time = lambda: real() + ({jump} if os.path.exists("jump") else 0)
+from gamelobby.cli import main
+main()
+"""
+    server = twistd(launcher=[sys.executable, "-c", script, "serve"])
+    keep(server.udp("ogc")).send(game())
+    play(player := keep(server.udp("potato")))
+    (server.folder / "jump").touch()
+    assert QUIT not in [player.recv(999)[0] for _ in range(60)]
+    assert len(server.games()) == 2
+
+
+@pytest.fixture
+def big_level(tmp_path):
+    (tmp_path / "levels").mkdir()
+    content = level_zip(1, os.urandom(12_000_000))
+    (tmp_path / "levels" / "big.zip").write_bytes(content)
+    return f"--levels={tmp_path / 'levels'}", content
+
+
+def test_large_downloads_follow_one_another_on_a_connection(twistd, keep, big_level):
+    server, content = twistd(big_level[0]), big_level[1]
+    sock = keep(socket.create_connection(("127.0.0.1", server.ports["http"]), 20))
+    request = b"GET /levels/big.zip HTTP/1.1\r\nHost: x\r\nRange: bytes=%d-\r\n\r\n"
+    sock.sendall(request % 0 + request % 5_000_001)
+    stream = keep(sock.makefile("rb"))
+    for start in (0, 5_000_001):
+        assert next(iter(stream.readline, b"\r\n")).startswith(b"HTTP/1.1 206")
+        list(iter(stream.readline, b"\r\n"))
+        assert stream.read(len(content) - start) == content[start:]
+    sock.sendall(request % 0)
+    stream.read(1)
+    stream.close()
+    sock.close()
+    eventually(lambda: server.metric("downloads_total") == 3)
+
+
+@linux_only
+def test_a_stalled_download_ends_while_a_crawling_one_goes_on(twistd, keep, big_level):
+    server = twistd(big_level[0], "--http-stall-timeout=2")
+    socks = [keep(socket.socket()) for _ in range(2)]
+    for sock in socks:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        sock.connect(("127.0.0.1", server.ports["http"]))
+        sock.sendall(b"GET /levels/big.zip HTTP/1.1\r\nHost: x\r\n\r\n")
+    for _ in range(100):
+        assert socks[0].recv(4096)
+        time.sleep(0.05)
+    assert (server.metric("downloads_total"), server.metric("active_downloads")) == (
+        1,
+        1,
+    )
+
+
+def test_tls_and_a_unix_socket(twistd, keep, big_level, pem):
+    server = twistd(
+        big_level[0],
+        f"--http-endpoint=ssl:0:interface=127.0.0.1:privateKey={pem}",
+        "--http-endpoint=unix:http.sock",
+        "--http-max-connections=2",
+    )
+    url = f"https://localhost:{server.ports['http']}/levels/big.zip"
+    with urllib.request.urlopen(
+        url, context=ssl.create_default_context(cafile=pem)
+    ) as response:
+        assert response.read() == big_level[1]
+    server.expect("Players cannot fetch levels")
+    with contextlib.chdir(server.folder), socket.socket(socket.AF_UNIX) as sock:
+        sock.connect("http.sock")
+        sock.sendall(b"GET /metrics HTTP/1.0\r\n\r\n")
+        assert sock.recv(12) == b"HTTP/1.0 403"
+    crowd = [
+        keep(socket.create_connection(("127.0.0.1", server.ports["http"]), 9))
+        for _ in range(3)
+    ]
+    with contextlib.suppress(ConnectionResetError):
+        assert crowd[-1].recv(1) == b""
+
+
+def test_a_disk_that_takes_no_more_is_degraded_and_not_fatal(twistd, keep):
+    server = twistd()
+    # A folder in the journal's place fails every write, even for root.
+    obstacle = server.folder / "gamelobby-state" / "state.sqlite-journal"
+    eventually(lambda: not subprocess.run(["mkdir", obstacle]).returncode)
+    keep(server.udp("ogc")).send(game())
+    eventually(lambda: server.health() == "degraded")
+    assert json.loads(server.get("/api/games?game=tetris"))["games"]
+    obstacle.rmdir()
+    eventually(lambda: server.health() == "ok")
