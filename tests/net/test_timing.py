@@ -1,0 +1,43 @@
+from hypothesis import given
+from hypothesis import strategies as st
+from twisted.internet.task import Clock
+
+from gamelobby.net._timing import Deadlines, Periodic
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 5), st.none() | st.integers(1, 9), st.integers(0, 3))
+    )
+)
+def test_each_deadline_fires_once_on_time_from_one_timer(steps):
+    clock, fired, model = Clock(), [], {}
+    deadlines = Deadlines(clock, fired.append)
+    deadlines.start()
+    for key, delay, pause in steps:
+        if delay is None:
+            deadlines.discard(key)
+            model.pop(key, None)
+        else:
+            model[key] = clock.seconds() + delay
+            deadlines.set(key, model[key])
+        clock.advance(pause)
+        due = [key for key, when in model.items() if when <= clock.seconds()]
+        assert sorted(fired) == sorted(due) and len(clock.getDelayedCalls()) <= 1
+        model = {key: when for key, when in model.items() if key not in due}
+        fired.clear()
+
+
+def test_discarded_keys_do_not_pile_up():
+    deadlines = Deadlines(Clock(), print)
+    for key in range(10_000):
+        deadlines.set(key, 100)
+        deadlines.discard(key)
+    assert len(deadlines._heap) < 100
+
+
+def test_a_periodic_job_outlives_its_errors_and_logs_one(log):
+    clock, runs = Clock(), []
+    Periodic(clock, 1, lambda: runs.append(1) or 1 / 0).start()
+    clock.pump([1, 1, 1])
+    assert len(runs) == 3 and len(log.take_errors()) == 1

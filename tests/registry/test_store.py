@@ -1,0 +1,185 @@
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from gamelobby.errors import ConfigError
+from gamelobby.registry import _database
+from tests.support import Socket, fill, game, games, get, listing, metric
+from tests.torque.engine import BYTES, LIST_ALL, Engine, addresses
+
+ADDRESS = "198.18.9.9"
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "state" / "state.sqlite"
+
+
+@pytest.fixture
+def start(net, state):
+    return lambda *options: net.serve(
+        f"--state-dir={state.parent}", *options, address=ADDRESS
+    )
+
+
+def crash(server, state):
+    """Leave the file as it is at this moment."""
+    content = state.read_bytes()
+    server.stop()
+    state.write_bytes(content)
+
+
+@pytest.mark.parametrize("clean", [True, False])
+def test_a_restart_keeps_listings_ids_deadlines_watchers_and_bans(
+    net, start, state, clean
+):
+    server = start()
+    host, watcher = Socket(net, server, "ogc"), Socket(net, server, "ogc")
+    host.ask(game(b"Caf\xe9"))
+    engine = Engine(net, server).beat()
+    watcher.ask(b"LISTGAMES:Tetris")
+    server.admin("ban", "100.66.0.0/16", "spam", "1h")
+    before = games(net, server)
+    server.stop() if clean else (net.advance(2), crash(server, state))
+    net.advance(100)
+
+    server = start()
+    assert games(net, server) == before and watcher.take() == []
+    assert addresses(Socket(net, server, "torque").ask(LIST_ALL)) == [
+        (engine.host, engine.port)
+    ]
+    assert "100.66.0.0/16 (spam) until 1970-01-01 01:00" in server.admin("status")
+    host.ask(b"QUIT:")
+    assert watcher.take() == [b"DELENTRY:2"]
+    engine.take()
+    assert engine.take(295 - net.now) and len(games(net, server)) == 2
+    net.advance(6)
+    assert len(games(net, server)) == 1
+    assert (fill(server, 1) == [4]) == clean
+
+
+def test_what_expired_meanwhile_is_gone_and_its_watchers_are_told(net, start):
+    server = start("--ogc-expiry=60")
+    Socket(net, server, "ogc").ask(game(title=b"BomberClone"))
+    watchers = [Socket(net, server, "ogc") for _ in range(2)]
+    watchers[0].ask(b"LISTGAMES:BomberClone")
+    watchers[1].ask(b"LISTALL:")
+    server.stop()
+    net.advance(100)
+    assert start("--no-potato").registry.ids() == []
+    assert watchers[0].take(1) == [b"DELENTRY:2"]
+    assert sorted(watchers[1].take()) == [b"DELENTRY:1", b"DELENTRY:2"]
+
+
+def test_bomberclones_cap_and_a_list_in_progress_survive(net, start):
+    server = start("--no-potato")
+    fill(server, 500, b"BomberClone")
+    capped, slow = Socket(net, server, "ogc"), Socket(net, server, "ogc")
+    capped.ask(b"LISTGAMES:BomberClone", wait=1)
+    received = slow.ask(b"LISTALL:")
+    server.stop()
+    fill(start("--no-potato"), 5, b"BomberClone", first=500)
+    assert capped.take(5) == [] and len(set(received + slow.take())) == 505
+
+
+def test_no_crash_hands_an_id_to_another_game(start, state):
+    ids = []
+    for n in range(3):
+        server = start("--no-potato")
+        ids += fill(server, 5, first=5 * n)
+        crash(server, state)
+    assert len(set(ids)) == 15
+
+
+@pytest.mark.parametrize("damage", ["junk", "cut", "foreign", "record"])
+def test_a_damaged_file_is_set_aside_and_never_overwritten(
+    net, start, state, log, damage
+):
+    for n in (1, 2):
+        server = start()
+        fill(server, 300)
+        server.stop()
+        if damage in ("junk", "cut"):
+            state.write_bytes(
+                b"junk" * 99 if damage == "junk" else state.read_bytes()[:9000]
+            )
+        else:
+            with closing(sqlite3.connect(state)) as db, db:
+                db.executescript(
+                    "UPDATE records SET value = '{'"
+                    if damage == "record"
+                    else "ALTER TABLE records RENAME TO x; PRAGMA user_version = 0"
+                )
+        damaged = state.read_bytes()
+        server = start()
+        assert len(games(net, server)) == 1 and len(log.containing("is damaged")) == n
+        assert state.with_name(f"state.sqlite.damaged-{n}").read_bytes() == damaged
+        server.stop()
+
+
+def test_a_newer_schema_is_refused_untouched(start, state):
+    start().stop()
+    with closing(sqlite3.connect(state)) as db:
+        db.execute("PRAGMA user_version = 2")
+    content = state.read_bytes()
+    with pytest.raises(ConfigError, match="schema version 2"):
+        start()
+    assert state.read_bytes() == content
+
+
+def test_a_full_disk_shows_in_health_and_loses_nothing(
+    net, start, state, log, monkeypatch
+):
+    server, connect = start("--no-potato"), sqlite3.connect
+
+    def full(*args, **kwargs):
+        connection = connect(*args, **kwargs)
+        connection.execute("PRAGMA max_page_count = 1")
+        return connection
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_database.sqlite3, "connect", full)
+        listed = fill(server, 100)
+        net.advance(10)
+        server.registry.remove(listed.pop())
+        health = get(net, server, "/healthz")
+        assert (health.status, health.json()["status"]) == (200, "degraded")
+        assert "disk is full" in health.json()["parts"]["store"]["detail"]
+        assert metric(net, server, "gamelobby_store_up") == 0
+    net.advance(2)
+    assert get(net, server, "/healthz").json()["status"] == "ok"
+    assert len(log.containing("Cannot save")) == 1
+    crash(server, state)
+    assert start("--no-potato").registry.ids() == listed
+
+
+def test_private_games_stay_private_and_keep_no_invite_code(net, start, state):
+    server = start("--no-potato")
+    Engine(net, server, response=BYTES["mbu.info_response_private_invite"]).beat()
+    server.stop()
+    assert b"OpenMBU" in state.read_bytes() and b"ABC123" not in state.read_bytes()
+    assert games(net, start("--no-potato")) == []
+
+
+def test_a_version_1_file_opens_whole(net, start, state):
+    """The file is never made again: later releases must open this very one."""
+    state.parent.mkdir()
+    shutil.copy(Path(__file__).with_name("version-1.sqlite"), state)
+    net.advance(10)
+    server = start()
+    assert [
+        (g["id"], g["protocol"], g["name"], g["host"]) for g in games(net, server)
+    ] == [
+        (1, "potato", "gamelobby", ADDRESS),
+        (2, "ogc", "Caf\ufffd", "100.1.1.1"),
+        (3, "torque", "Torque 3D Server", "2001:db8::1"),
+    ]
+    assert "100.66.0.0/16 (spam)" in server.admin("status")
+    assert get(net, server, "/api/history").json()["samples"][0]["time"] == 0
+    watcher = Socket(net, server, "ogc", "100.2.2.2", 11111)
+    Socket(net, server, "ogc", "100.1.1.1", 11000).ask(b"QUIT:")
+    assert watcher.take() == [b"DELENTRY:2"]
+    assert server.registry.publish(listing(), 1) == 4

@@ -1,0 +1,146 @@
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from gamelobby._assembly import configuration, find_protocols
+from gamelobby._options import options_of
+from gamelobby.errors import ConfigError
+from tests.support import Socket, fill, game
+
+EXAMPLE = Path(__file__).parents[1] / "etc" / "gamelobby.toml"
+
+
+def load(*arguments):
+    config = configuration(find_protocols())
+    config.parse(arguments)
+    return {
+        option.dotted_key: getattr(settings, option.field.name)
+        for section, settings in config.load().items()
+        for option in options_of(section)
+    }
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content):
+        path = tmp_path / "g.toml"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return f"--config={path}"
+
+    return write
+
+
+def test_the_published_defaults():
+    assert (
+        load().items()
+        >= {
+            "state-dir": Path("gamelobby-state"),
+            "max-listings": 16384,
+            "max-address-listings": 32,
+            "list-burst": 131072,
+            "list-rate": 4096,
+            "list-total-rate": 2097152,
+            "ogc.port": 11111,
+            "ogc.expiry": 1800,
+            "ogc.watch": 600,
+            "torque.port": 28002,
+            "torque.expiry": 300,
+            "torque.poll": 60,
+            "potato.port": 28080,
+            "potato.rate": 60,
+            "potato.max-players": 16,
+            "potato.timeout": 15,
+            "http.max-connections": 1024,
+        }.items()
+    )
+
+
+def test_flags_override_the_file_which_overrides_defaults(file, tmp_path):
+    config = file('levels = "maps"\ntrust = ["10.0.0.0/8"]\n[ogc]\nport = 1\nwatch = 2')
+    values = load(config, "--ogc-port", "3", "--trust", "none", "--no-torque")
+    assert [values[k] for k in ("ogc.port", "ogc.watch", "ogc.expiry")] == [3, 2, 1800]
+    assert (values["trust"], values["torque.enabled"]) == ((), False)
+    assert values["levels"] == (tmp_path / "maps",)
+
+
+def test_a_file_as_people_save_it(file):
+    messy = b'\xef\xbb\xbf[Potato] \r\n  MAX_PLAYERS = 3\r\nname = " x "\r\n'
+    assert load(file(messy)) == load("--potato-max-players=3", "--potato-name=x")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("[ogc]\nprot = 1", r"unknown key ogc.prot \(did you mean ogc.port"),
+        ("[ogcc]", "unknown key ogcc"),
+        ('[ogc]\nport = "1"', "ogc.port: expected a whole number"),
+        ("[ogc]\nport = 1.5", "ogc.port"),
+        ("[ogc]\nport = true", "ogc.port"),
+        ("[ogc]\nport = 70000", "from 0 to 65535"),
+        ("[ogc]\nexpiry = nan", "ogc.expiry"),
+        ("[ogc]\nport = 1\nPORT = 2", "twice"),
+        ('[ogc]\nenabled = "false"', "ogc.enabled: expected true or false"),
+        ('interface = ["localhost"]', "interface: 'localhost' is not an IP address"),
+        ("trust = [1]", "trust: expected text"),
+        ("[ogc", "line 1|end of document"),
+        ("a = 1".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_bad_file_names_its_key(file, content, cause):
+    with pytest.raises(ConfigError, match=rf"g\.toml: .*({cause})"):
+        load(file(content))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--ogc-prot=1"], "did you mean --ogc-port"),
+        (["--ogc-port"], "expected one argument"),
+        (["--potato-rate", "inf"], "--potato-rate"),
+        (["--map-address", "10.0.0.1"], "INNER=OUTER"),
+        (["--public-address", "0.0.0.0"], "nobody can reach"),
+        (["--public-address=1.1.1.1", "--public-address=2.2.2.2"], "each family"),
+        (["--config", "/nonexistent"], "cannot read /nonexistent"),
+        (["--redis", "redis://:hunter2@host:port"], "^--redis: expected [^2]*$"),
+    ],
+)
+def test_a_bad_flag_is_named(arguments, cause):
+    with pytest.raises(ConfigError, match=cause):
+        load(*arguments)
+
+
+def test_the_example_file_is_the_defaults_and_shows_every_setting(file):
+    assert load(f"--config={EXAMPLE}") == load()
+    uncommented = re.sub(r"(?m)^#(?=\w)", "", EXAMPLE.read_text())
+    keys = set()
+    for name, value in tomllib.loads(uncommented).items():
+        keys |= (
+            {f"{name}.{key}" for key in value} if isinstance(value, dict) else {name}
+        )
+    assert keys == load(file(uncommented)).keys()
+
+
+def test_reload_applies_what_it_can_and_names_the_rest(net, file):
+    server = net.serve(file(""), "--max-listings", "9")
+    fill(server, 1, b"Doom")
+    file('allow-game = "Tetris"\nmax-listings = 1\n[ogc]\nport = 1\nexpiry = 5')
+    assert server.admin("reload") == "reloaded; a restart is needed for ogc.port"
+    Socket(net, server, "ogc").ask(game())
+    assert [server.registry.get(id).game for id in server.registry.ids()] == [
+        b"Potato",
+        b"Tetris",
+    ]
+    net.advance(5)
+    assert server.registry.ids() == [1]
+
+
+@pytest.mark.parametrize("bad", ["oops", '[potato]\nlevel = "missing"'])
+def test_a_bad_reload_changes_nothing(net, file, log, bad):
+    server = net.serve(file(""))
+    file(f"[ogc]\nexpiry = 1\n{bad}")
+    with pytest.raises(ConfigError, match="kept the old settings"):
+        server.admin("reload")
+    Socket(net, server, "ogc").ask(game(), wait=5)
+    assert server.registry.ids(b"tetris") and len(log.containing("kept the old")) == 1

@@ -1,0 +1,97 @@
+import hashlib
+
+import pytest
+
+from tests.support import get, level_zip
+
+ARCHIVE = level_zip(200_000)
+SIZE = len(ARCHIVE)
+ETAG = f'"{hashlib.sha256(ARCHIVE).hexdigest()}"'
+
+
+@pytest.fixture
+def fetch(net, tmp_path):
+    (tmp_path / "x.zip").write_bytes(ARCHIVE)
+    (tmp_path / ".hidden.zip").write_bytes(ARCHIVE)
+    server = net.serve("--levels", str(tmp_path))
+    return lambda path="/levels/x.zip", **how: get(net, server, path, **how)
+
+
+@pytest.mark.parametrize(
+    ("header", "start", "end"),
+    [
+        ("bytes=0-0", 0, 1),
+        ("bytes=70000-", 70000, SIZE),
+        ("bytes=5-99999999", 5, SIZE),
+        ("bytes=-10", SIZE - 10, SIZE),
+        ("bytes=-99999999", 0, SIZE),
+    ],
+)
+def test_a_range(fetch, header, start, end):
+    response = fetch(Range=header, If_Range=ETAG)
+    assert (response.status, response.body) == (206, ARCHIVE[start:end])
+    assert response.headers["Content-Range"] == f"bytes {start}-{end - 1}/{SIZE}"
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {},
+        {"Range": "bytes=9-1"},
+        {"Range": "bytes=-"},
+        {"Range": "lines=1-2"},
+        {"Range": "bytes=" + ",".join(["0-1"] * 1000)},
+        {"Range": "bytes=5-", "If_Range": '"old"'},
+        {"Range": "bytes=5-", "If_Range": f"W/{ETAG}"},
+        {"If_None_Match": '"old"'},
+    ],
+)
+def test_the_whole_archive(fetch, headers):
+    response = fetch(**headers)
+    assert (response.status, response.headers["ETag"], response.body) == (
+        200,
+        ETAG,
+        ARCHIVE,
+    )
+
+
+@pytest.mark.parametrize("header", [f"bytes={SIZE}-", "bytes=-0"])
+def test_an_impossible_range(fetch, header):
+    response = fetch(Range=header)
+    assert (response.status, response.headers["Content-Range"]) == (
+        416,
+        f"bytes */{SIZE}",
+    )
+
+
+@pytest.mark.parametrize("header", [ETAG, f'W/{ETAG}, "x"', "*"])
+def test_not_modified(fetch, header):
+    response = fetch(If_None_Match=header)
+    assert (response.status, response.headers["ETag"], response.body) == (
+        304,
+        ETAG,
+        b"",
+    )
+
+
+def test_head_and_if_match(fetch):
+    assert fetch(method="HEAD").headers["Content-Length"] == str(SIZE)
+    assert fetch(If_Match='"old"').status == 412
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "/",
+        "/x",
+        "/x.zip/",
+        "/x.zip/y",
+        "/.hidden.zip",
+        "/..%2fx.zip",
+        "/../x.zip",
+        "/%ff.zip",
+        "/%00.zip",
+    ],
+)
+def test_nothing_else_can_be_reached(fetch, path):
+    assert fetch("/levels" + path).status == 404

@@ -1,0 +1,130 @@
+import pytest
+
+from tests.support import Connection, fill, games, get, level_zip
+
+HOST = "100.9.9.9"
+
+
+@pytest.fixture
+def server(net, tmp_path):
+    (tmp_path / "big.zip").write_bytes(level_zip(10**6))
+    return net.serve(
+        "--levels", str(tmp_path), "--http-proxy", "10.0.0.1", "--trust=10.0.0.0/8"
+    )
+
+
+@pytest.mark.parametrize(
+    "header", ["Content-Length: 50000000", "Transfer-Encoding: chunked"]
+)
+def test_a_body_is_refused_before_it_is_read(net, server, header):
+    connection = Connection(net, server)
+    connection.transport.write(
+        f"POST / HTTP/1.1\r\nExpect: 100-continue\r\n{header}\r\n\r\n0\r\n\r\n".encode()
+    )
+    assert (
+        connection.response().status == 413 and connection.received.count(b"HTTP/") == 1
+    )
+
+
+@pytest.mark.parametrize(
+    "junk",
+    [
+        b"\xff\0\r\n\r\n",
+        b"GET / HTTP/1.1\r\nContent-Length: " + b"9" * 5000 + b"\r\n\r\n",
+    ],
+    ids=len,
+)
+def test_junk_just_closes_the_connection(net, server, junk):
+    connection = Connection(net, server)
+    connection.transport.write(junk)
+    net.advance(1)
+    assert connection.closed
+
+
+@pytest.mark.parametrize("method", ["POST", "PUT", "DELETE", "BREW"])
+def test_nothing_can_be_written(net, server, method):
+    assert get(net, server, "/api/games", method=method).status == 405
+
+
+def test_headers_must_arrive_in_time_for_each_request(net, server):
+    connection = Connection(net, server).request("/healthz").request("/healthz")
+    net.advance(0.5)
+    assert connection.received.count(b"200 OK") == 2
+    connection.transport.write(b"GET / HTTP/1.1\r\n")
+    for _ in range(10):
+        assert not connection.closed
+        connection.transport.write(b"Slow: yes\r\n")
+        net.advance(1)
+    assert connection.closed
+
+
+def test_a_stalled_download_ends_and_a_slow_one_does_not(net, server):
+    net.bandwidth = 4000
+    stalled = Connection(net, server).request("/levels/big.zip")
+    slow = Connection(net, server).request("/levels/big.zip", Connection="close")
+    stalled.transport.pauseProducing()
+    net.advance(59)
+    assert not stalled.closed
+    net.advance(25)
+    assert stalled.closed
+    assert slow.response().body == level_zip(10**6)
+
+
+def test_connections_are_limited_and_the_newcomer_is_refused(net):
+    server = net.serve("--http-max-connections=40")
+    hosts = [HOST] * 17 + ["127.0.0.1"] * 25
+    connections = [Connection(net, server, host) for host in hosts]
+    net.advance(1)
+    assert [n for n, each in enumerate(connections) if each.closed] == [16, 41]
+    connections[0].transport.loseConnection()
+    net.advance(1)
+    assert get(net, server, "/healthz", HOST).status == 200
+
+
+def test_a_proxys_clients_are_limited_one_by_one(net, server):
+    net.bandwidth = 100_000
+    clients = [HOST] * 17 + ["100.8.8.8"]
+    connections = [
+        Connection(net, server, "10.0.0.1").request(
+            "/levels/big.zip", X_Forwarded_For=client
+        )
+        for client in clients
+    ]
+    net.advance(0.5)
+    assert [each.received[9:12] for each in connections] == [b"200"] * 16 + [
+        b"429",
+        b"200",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("peer", "headers", "address", "trusted"),
+    [
+        ("10.0.0.1", {}, "10.0.0.1", True),
+        ("10.0.0.1", {"X_Forwarded_For": HOST}, HOST, False),
+        ("10.0.0.1", {"X_Forwarded_For": f"10.0.0.2, {HOST}, 10.0.0.1"}, HOST, False),
+        ("10.0.0.1", {"X_Forwarded_For": "[2001:db8::1]:80"}, "2001:db8::1", False),
+        ("10.0.0.1", {"X_Forwarded_For": "10.0.0.2"}, "10.0.0.2", True),
+        ("10.0.0.1", {"X_Forwarded_For": "unknown"}, "", False),
+        ("10.0.0.1", {"Forwarded": "for=10.0.0.2"}, "", False),
+        ("10.0.0.2", {"X_Forwarded_For": "10.0.0.3"}, "", False),
+        (HOST, {"X_Real_IP": "10.0.0.3"}, "", False),
+    ],
+)
+def test_who_is_believed(net, server, peer, headers, address, trusted):
+    assert get(net, server, "/api/why", peer, **headers).json()["address"] == address
+    assert get(net, server, "/metrics", peer, **headers).status == (
+        200 if trusted else 403
+    )
+
+
+def test_a_forwarding_header_neither_lifts_a_ban_nor_reveals_private_games(net, server):
+    fill(server, 1, host="192.168.0.5")
+    assert len(games(net, server, "10.0.0.2", "?game=tetris")) == 1
+    hidden = get(
+        net, server, "/api/games?game=tetris", "10.0.0.2", X_Forwarded_For="10.0.0.3"
+    )
+    assert hidden.json() == {"games": []}
+    server.admin("ban", HOST)
+    assert get(net, server, "/", HOST, X_Forwarded_For="1.1.1.1").status == 403
+    assert get(net, server, "/", "10.0.0.1", X_Forwarded_For=HOST).status == 403
