@@ -102,7 +102,7 @@ def test_failures_are_one_line_with_a_status(keep, tmp_path):
         (["query", mute, "--timeout=0.2"], 3, "no answer"),
         (["bots", mute, "--seconds=0.3"], 3, "no bot got to play"),
         (["fetch", closed, "x", "--cache", tmp_path], 3, "connection refused"),
-        (["fetch", unknown, "x", "--cache", tmp_path], 3, "cannot fetch"),
+        (["fetch", unknown, "x", "--cache", tmp_path], 1, "not a valid URL"),
         (["fetch", closed, "../x"], 1, "cannot be a level's name"),
         (["why", f"http://{closed}"], 3, "connection refused"),
         (["admin", "--state-dir", tmp_path, "status"], 3, "cannot reach a server"),

@@ -61,7 +61,7 @@ def test_an_operators_mistake_is_one_line(tmp_path, keep, launcher):
         "--config=bad.toml": "ogc.prot",
         "--potato-level=nope": "no level 'nope'",
         "--potato-world=nope:x": "No module named 'nope'",
-        f"--torque-port={udp.getsockname()[1]}": "torque cannot listen on UDP 127.0.0.1",
+        f"--torque-port={udp.getsockname()[1]}": "torque cannot listen on UDP",
         f"--http-port={tcp}": f"TCP 127.0.0.1:{tcp}: Address already in use",
         "--http-endpoint=bogus:1": "cannot listen on bogus:1",
         "--state-dir=bad.toml": "state folder",

@@ -1,0 +1,1 @@
+"""Measurements of the real ``twistd gamelobby``, on Linux's loopback."""

@@ -1,0 +1,43 @@
+"""python -m benchmarks [--quick] [--dpmaster PATH] [NAME ...]"""
+
+import argparse
+import os
+import sys
+
+from benchmarks import cluster, downloads, lists, potato, scale
+from benchmarks.harness import Run
+
+BENCHMARKS = {
+    "lists": lists.against_dpmaster,
+    "watchers": lists.idle_watchers,
+    "ping": potato.ping,
+    "crowd": potato.crowd,
+    "tick": potato.tick_under_load,
+    "download": downloads.against_nginx,
+    "scale": scale.costs,
+    "pauses": scale.pauses,
+    "idle": scale.idle,
+    "cluster": cluster.sharing,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("names", nargs="*", help=", ".join(BENCHMARKS))
+    parser.add_argument("--quick", action="store_true", help="only show that they work")
+    parser.add_argument("--dpmaster", type=os.path.abspath, help="a dpmaster binary")
+    options = parser.parse_args()
+    if unknown := set(options.names) - BENCHMARKS.keys():
+        parser.error(f"there is no benchmark {min(unknown)}")
+    if sys.platform != "linux":
+        parser.error("the benchmarks need Linux")
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, cores[:1])
+    print(f"{'Work':58}{'Result':42}Target")
+    for name in options.names or BENCHMARKS:
+        with Run(options.quick, options.dpmaster, server_core=cores[-1]) as run:
+            for work, result, target in BENCHMARKS[name](run):
+                print(f"{work:58}{result:42}{target}", flush=True)
+
+
+main()
