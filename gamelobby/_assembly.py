@@ -180,8 +180,9 @@ class Assembly(MultiService):
             problem = printable(f"kept the old settings: {error}")
             _log.warn("Reload {problem}", problem=problem)
             raise ConfigError(problem) from None
+        if wanted[GUARD].allow_game != self._settings[GUARD].allow_game:
+            self.lobby.registry.enforce_allowed_games()
         self._settings = wanted
-        self.lobby.registry.enforce_allowed_games()
         answer = "reloaded"
         if held_back:
             answer += f"; a restart is needed for {', '.join(held_back)}"

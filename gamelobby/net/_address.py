@@ -8,7 +8,7 @@ datagram, so addresses from the network are handled as plain integers.
 import ipaddress
 import socket
 from collections.abc import Iterable
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import Generic, TypeVar
 
 V = TypeVar("V")
@@ -117,7 +117,7 @@ def within(host: str, network: Network) -> bool:
     return to_number(host) >> shift == first >> shift
 
 
-class Scope(Enum):
+class Scope(IntEnum):
     LOOPBACK = auto()
     PRIVATE = auto()
     PUBLIC = auto()

@@ -18,8 +18,9 @@ from gamelobby.net._routes import (
     destination,
     route_from,
 )
-from gamelobby.net._timing import SLICE
 
+# What one port may take from a reactor turn, however many datagrams wait.
+_READ_SECONDS = 0.001
 # No datagram is longer, so none is cut short and mistaken for a valid one.
 _MAX_DATAGRAM = 65535
 _PACKET_INFO_SPACE = 64
@@ -91,7 +92,7 @@ class Port:
             return
 
     def doRead(self) -> None:
-        self.read(SLICE)
+        self.read(_READ_SECONDS)
 
     def fileno(self) -> int:
         return self._socket.fileno()

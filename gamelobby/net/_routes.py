@@ -2,7 +2,6 @@
 
 import errno
 import socket
-import struct
 import sys
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -48,7 +47,10 @@ class Route:
         self, header: bytes, bodies: Sequence[bytes], address: SocketAddress
     ) -> int:
         """Send each body behind *header*. Return how many the system took."""
-        return sum(self.write(header + body, address) for body in bodies)
+        sent = 0
+        for body in bodies:
+            sent += self.write(header + body, address)
+        return sent
 
 
 @lru_cache(1024)
@@ -96,11 +98,16 @@ class LinuxRoute(Route):
         self, header: bytes, bodies: Sequence[bytes], address: SocketAddress
     ) -> int:
         # The kernel cuts at one size, so only the last body may be shorter.
-        sizes = set(map(len, bodies[:-1]))
-        if not self._can_segment or len(sizes) != 1 or len(bodies[-1]) > max(sizes):
+        *sizes, last = map(len, bodies or [b""])
+        if not (
+            sizes
+            and self._can_segment
+            and sizes.count(sizes[0]) == len(sizes)
+            and 0 < last <= sizes[0]
+        ):
             return super().write_all(header, bodies, address)
-        size = len(header) + len(bodies[0])
-        option = (socket.IPPROTO_UDP, _UDP_SEGMENT, struct.pack("H", size))
+        size = len(header) + sizes[0]
+        option = (socket.IPPROTO_UDP, _UDP_SEGMENT, size.to_bytes(2, sys.byteorder))
         step = min(_MAX_SEGMENTS, _MAX_SEGMENTED_BYTES // size or 1)
         sent = 0
         for start in range(0, len(bodies), step):

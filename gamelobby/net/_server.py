@@ -122,14 +122,14 @@ class DatagramServer(Part, DatagramProtocol, Generic[M]):
                 self._traffic.withheld.add(size, len(held))
                 self._refuse(peer, "request for a list", OVER_BUDGET)
                 bodies = bodies[:allowed]
-        taken = peer._route.write_all(header, bodies, peer._address)
-        size = len(header) * len(bodies) + sum(map(len, bodies))
-        # Which ones the system turned down is not known; their share will do.
-        lost = size * (len(bodies) - taken) // (len(bodies) or 1)
-        self._traffic.sent.add(size - lost, taken)
-        if lost:
-            self._traffic.unsent.add(lost, len(bodies) - taken)
-        return len(bodies)
+        count = len(bodies)
+        size = len(header) * count + sum(map(len, bodies))
+        if lost := count - peer._route.write_all(header, bodies, peer._address):
+            # Which ones the system turned down is not known; their share will do.
+            self._traffic.unsent.add(size * lost // count, lost)
+            size -= size * lost // count
+        self._traffic.sent.add(size, count - lost)
+        return count
 
     def address_for(self, peer: Peer, host: str) -> str | None:
         """Return the address at which *peer* can reach a listing's host, if any."""

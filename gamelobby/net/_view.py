@@ -8,15 +8,15 @@ from gamelobby.net._address import Ranges, Scope, is_loopback, scope_of, to_numb
 HOSTED = ""
 
 
-@attrs.frozen(cache_hash=True)
+@attrs.frozen(eq=False)
 class View:
-    """All that matters about an asker. Equal views get equal lists."""
+    """All that matters about an asker. The guard gives like askers the same view."""
 
     scope: Scope
     # Our address as the asker knows it. Empty if a proxy hides it.
     contacted: str
     public: tuple[str, ...]
-    mapping: Ranges[str] = attrs.field(eq=False)
+    mapping: Ranges[str]
 
     def show(self, host: str) -> str | None:
         """Return the address to give for a game at *host*, if any will do."""

@@ -88,11 +88,13 @@ class PotatoServer(DatagramServer[wire.Message]):
             client.heard_at = self._ticker.now
             if not client.proven:
                 self._earn(client, message)
+        # Nearly all traffic is one of these two, and a class pattern is slow.
+        if type(message) is wire.Controller:
+            return self._control(client, message) if client else False
+        if type(message) is wire.Ping:
+            self.send(peer, wire.frame(_PONG, message.count, message.data))
+            return True
         match message:
-            case wire.Controller() if client:
-                return self._control(client, message)
-            case wire.Ping():
-                self.send(peer, wire.frame(_PONG, message.count, message.data))
             case wire.Connect(nick):
                 with self._world_at_work():
                     self._connect(client, peer, nick)

@@ -157,7 +157,7 @@ def frame(command: int, count: int, data: bytes) -> bytes:
     """:raises ValueError: If *data* does not fit. It is never cut."""
     if len(data) > DATA_BYTES:
         raise ValueError(f"{len(data)} bytes do not fit in a frame's {DATA_BYTES}")
-    start = b"%c%c%b" % (command, count, data.ljust(DATA_BYTES, b"\0"))
+    start = (_BYTES[command] + _BYTES[count] + data).ljust(FRAME_BYTES - 1, b"\0")
     return start + _BYTES[checksum(start)]
 
 

@@ -8,10 +8,11 @@ and a disk that recovers is simply used again.
 import itertools
 import json
 import sqlite3
-from collections.abc import Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+
+import attrs
 
 from gamelobby.errors import ConfigError
 
@@ -30,11 +31,29 @@ PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
 
+_PUT = "REPLACE INTO records VALUES {}"
+_EXTEND = """
+UPDATE records SET deadline = column3 FROM (VALUES {})
+WHERE kind = column1 AND key = column2
+"""
+_DELETE = """
+DELETE FROM records WHERE (kind, key) IN (SELECT column1, column2 FROM (VALUES {}))
+"""
+
 # Rows in one statement. SQLite lets go of the GIL around each statement, and
 # taking it back from a busy reactor costs more than writing a row.
 _ROWS_AT_ONCE = 240
 
 Row = tuple[str, str, float | None, Any]
+
+
+@attrs.define
+class Changes:
+    """Rows laid end to end: of all four columns, the first three, the first two."""
+
+    put: list[object] = attrs.Factory(list)
+    extended: list[object] = attrs.Factory(list)
+    deleted: list[object] = attrs.Factory(list)
 
 
 class Damaged(Exception):
@@ -82,30 +101,26 @@ def read(path: Path) -> list[Row]:
         raise Damaged("a record in it cannot be read") from None
 
 
-def write(path: Path, rows: Iterable[Row], deleted: Iterable[tuple[str, str]]) -> None:
+def write(path: Path, changes: Changes) -> None:
     """Apply a batch, whole or not at all."""
     with closing(sqlite3.connect(path, timeout=1)) as connection:
         if not _version(connection, path):
             connection.executescript(_SCHEMA)
         with connection:
-            encoded = ((*row[:3], json.dumps(row[3])) for row in rows)
-            _in_bulk(connection, "REPLACE INTO records VALUES {}", encoded)
-            _in_bulk(
-                connection,
-                "DELETE FROM records WHERE (kind, key) IN"
-                " (SELECT column1, column2 FROM (VALUES {}))",
-                deleted,
-            )
+            _in_bulk(connection, _PUT, 4, changes.put)
+            _in_bulk(connection, _EXTEND, 3, changes.extended)
+            _in_bulk(connection, _DELETE, 2, changes.deleted)
 
 
 def _in_bulk(
-    connection: sqlite3.Connection, statement: str, rows: Iterable[Sequence[object]]
+    connection: sqlite3.Connection, statement: str, width: int, values: list[object]
 ) -> None:
-    remaining = iter(rows)
-    while batch := list(itertools.islice(remaining, _ROWS_AT_ONCE)):
-        marks = "(" + ",".join("?" * len(batch[0])) + ")"
-        values = list(itertools.chain.from_iterable(batch))
-        connection.execute(statement.format(",".join([marks] * len(batch))), values)
+    marks, step = "(" + ",".join("?" * width) + ")", width * _ROWS_AT_ONCE
+    for start in range(0, len(values), step):
+        some = values[start : start + step]
+        connection.execute(
+            statement.format(",".join([marks] * (len(some) // width))), some
+        )
 
 
 def set_aside(path: Path) -> Path:

@@ -59,7 +59,8 @@ class Entry:
 class Event(Enum):
     """What happened to a claim."""
 
-    MADE = auto()  # or renewed, by this node
+    MADE = auto()  # by this node
+    RENEWED = auto()  # by this node: just the same, but later
     LEARNT = auto()  # from another node, or from disk
     REVOKED = auto()  # by a decision of this node, which others should follow
     DROPPED = auto()  # by its deadline, or on another node's word
@@ -147,6 +148,16 @@ class Registry(Service):
         now = self._clock.seconds()
         return self._take(Claim(HERE, listing, now, now + lifetime), Event.MADE)
 
+    def renew(self, entry: Entry, claim: Claim, lifetime: float) -> None:
+        """Publish this node's *claim* again. It is the commonest write by far."""
+        if len(entry.claims) > 1 or abs(claim.deadline - claim.heard - lifetime) > 1e-3:
+            self.publish(claim.listing, lifetime)
+            return
+        now = self._clock.seconds()
+        entry.claims = (claim := Claim(HERE, claim.listing, now, now + lifetime),)
+        self._deadlines.set(entry.id, claim.deadline)
+        self._reflect(entry, claim, Event.RENEWED)
+
     def learn(self, claim: Claim, id: int | None = None) -> int | None:
         """Take in a claim that has met its quota elsewhere, or before a restart."""
         return self._take(claim, Event.LEARNT, id)
@@ -166,10 +177,10 @@ class Registry(Service):
         self._end(entry, [claim], Event.DROPPED)
 
     def enforce_allowed_games(self) -> None:
-        for game in [game for game in self._by_game if not self._guard.allows(game)]:
-            for entry in [self._entries[id] for id in self._by_game[game]]:
-                if entry.listing.host != HOSTED:
-                    self._evict(entry, reasons.NOT_ALLOWED, display(game))
+        for entry in self.entries():
+            listing = entry.listing
+            if not self._guard.allows(listing.game) and listing.host != HOSTED:
+                self._evict(entry, reasons.NOT_ALLOWED, display(listing.game))
 
     def _take(self, claim: Claim, event: Event, id: int | None = None) -> int | None:
         listing = claim.listing

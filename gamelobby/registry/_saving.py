@@ -89,7 +89,9 @@ class Saver(Service):
             self._listing_table.delete(int(key))
 
     def _save_listing(self, entry: Entry, claim: Claim, event: Event) -> None:
-        if entry.claims:
+        if event is Event.RENEWED:
+            self._listing_table.extend(entry.id, claim.deadline)
+        elif entry.claims:
             kept = entry.claim() or entry.claims[0]
             self._listing_table.put(entry.id, kept, kept.deadline)
         else:

@@ -1,8 +1,9 @@
 """Keeping state across restarts, without ever making the reactor wait."""
 
+import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,9 @@ _FLUSH_SECONDS = 1
 # are of things that exist. A forgotten deletion leaves a row that will expire.
 _MAX_PENDING_DELETIONS = 100_000
 
+# A value and a deadline, or None for a deletion.
 _Pending = dict[object, tuple[Any, float | None] | None]
+_SAME_VALUE = object()
 
 
 class Table:
@@ -58,6 +61,22 @@ class Table:
     def put(self, key: object, value: object, deadline: float | None = None) -> None:
         """Save *value* soon. Another thread will read it, so it must not change."""
         self.pending[key] = (value, deadline)
+
+    def extend(self, key: object, deadline: float | None) -> None:
+        """Change only the deadline of what was put, which is much cheaper."""
+        unwritten = self.pending.get(key)
+        self.pending[key] = (unwritten[0] if unwritten else _SAME_VALUE, deadline)
+
+    def put_back(self, older: _Pending) -> None:
+        """Queue a batch that failed again, under whatever has happened since."""
+        newer, self.pending = self.pending, older
+        for key, record in newer.items():
+            if record and record[0] is _SAME_VALUE:
+                self.extend(key, record[1])
+            else:
+                older[key] = record
+        if list(older.values()).count(None) > _MAX_PENDING_DELETIONS:
+            self.pending = {key: record for key, record in older.items() if record}
 
     def delete(self, key: object) -> None:
         self.pending[key] = None
@@ -160,33 +179,27 @@ class Store(Part, Service):
         return batch
 
     def _write(self, batch: dict[str, _Pending], skew: float) -> None:
-        def rows() -> Iterator[database.Row]:
-            for kind, pending in batch.items():
-                encode = self._tables[kind].encode
-                for key, record in pending.items():
-                    if record is not None:
-                        value, deadline = record
-                        due = None if deadline is None else deadline + skew
-                        yield kind, str(key), due, encode(value)
-
-        deleted = (
-            (kind, str(key))
-            for kind, pending in batch.items()
-            for key, record in pending.items()
-            if record is None
-        )
-        database.write(self._path, rows(), deleted)
+        changes = database.Changes()
+        for kind, pending in batch.items():
+            encode = self._tables[kind].encode
+            for key, record in pending.items():
+                if record is None:
+                    changes.deleted += (kind, str(key))
+                    continue
+                value, deadline = record
+                due = None if deadline is None else deadline + skew
+                if value is _SAME_VALUE:
+                    changes.extended += (kind, str(key), due)
+                else:
+                    changes.put += (kind, str(key), due, json.dumps(encode(value)))
+        database.write(self._path, changes)
 
     def _put_back(self, batch: dict[str, _Pending], error: Exception) -> None:
         if not isinstance(error, sqlite3.Error | OSError | ConfigError):
             self._faults.report("saving state")
         self._failed(error)
         for kind, pending in batch.items():
-            table = self._tables[kind]
-            pending.update(table.pending)
-            if list(pending.values()).count(None) > _MAX_PENDING_DELETIONS:
-                pending = {key: record for key, record in pending.items() if record}
-            table.pending = pending
+            self._tables[kind].put_back(pending)
 
     def _failed(self, error: Exception) -> None:
         self._failures += 1

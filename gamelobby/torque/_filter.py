@@ -5,13 +5,11 @@ Each server is a row of bits, and a Block keeps its rows column by column, each
 column one big integer. A test on every server is then a few integer operations.
 """
 
-from collections.abc import Iterator
-from itertools import compress
-from typing import TypeVar
+import operator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from gamelobby.torque._messages import DEDICATED, PASSWORD, Filter, Info
-
-T = TypeVar("T")
 
 # Changing a column costs in proportion to its length, so no block is long.
 BLOCK_SIZE = 4096
@@ -21,14 +19,15 @@ _PLAYERS = range(8)
 _BOTS = range(8, 16)
 _CPU = range(16, 32)
 _REGIONS = range(32, 62)  # Bits 30 and 31 of a mask name address families.
-_VERSION = range(62, 94)
-_DEDICATED, _PASSWORD, _ANSWERED, _SILENT = range(94, 98)
-IPV6, LOOPBACK, PRIVATE = range(98, 101)
-_WIDTH = 101
+_DEDICATED, _PASSWORD, _ANSWERED, _SILENT = range(62, 66)
+IPV6, LOOPBACK, PRIVATE = range(66, 69)
+_WIDTH = 69
 
 _ALL_REGIONS = (1 << len(_REGIONS)) - 1
 _WILDCARDS = (b"", b"any")
-_DIGITS = bytes.maketrans(b"01", b"\0\1")
+_HEX_VALUES = bytes.maketrans(b"0123456789abcdef", bytes(range(16)))
+# Up to this many, picking addresses one by one is quicker.
+_FEW = 64
 
 
 def row_of(info: Info | None) -> int:
@@ -41,7 +40,6 @@ def row_of(info: Info | None) -> int:
         | info.bots << _BOTS.start
         | cpu << _CPU.start
         | (info.regions & _ALL_REGIONS or _ALL_REGIONS) << _REGIONS.start
-        | info.version << _VERSION.start
         | bool(info.status & DEDICATED) << _DEDICATED
         | bool(info.status & PASSWORD) << _PASSWORD
         | 1 << _ANSWERED
@@ -55,11 +53,62 @@ def bits(number: int) -> Iterator[int]:
         number ^= 1 << bit
 
 
-def select(items: list[T], mask: int) -> list[T]:
-    """Return the items whose bits are set."""
-    if mask.bit_count() < 64:
-        return [items[bit] for bit in bits(mask)][::-1]
-    return list(compress(items, bin(mask)[:1:-1].encode().translate(_DIGITS)))
+class Addresses:
+    """
+    A block's packed addresses, from which a mask picks many at a time.
+
+    Joining them one by one would be most of a query's cost. So each four slots
+    are kept joined in all sixteen ways, and one hex digit of the mask chooses.
+    """
+
+    def __init__(self) -> None:
+        self._packed = [b""] * BLOCK_SIZE
+        self._joined: list[Sequence[bytes]] = [[b""]] * (BLOCK_SIZE // 4)
+        self._stale: set[int] = set()
+
+    def put(self, slot: int, packed: bytes) -> None:
+        self._packed[slot] = packed
+        self._stale.add(slot // 4)
+
+    def each(self, mask: int) -> list[bytes]:
+        return [self._packed[slot] for slot in bits(mask)][::-1]
+
+    def joined(self, mask: int) -> bytes:
+        if mask.bit_count() < _FEW:
+            return b"".join(self.each(mask))
+        while self._stale:
+            group, ways = self._stale.pop(), [b""]
+            for packed in self._packed[4 * group : 4 * group + 4]:
+                ways += [way + packed for way in ways]
+            self._joined[group] = tuple(ways)
+        digits = hex(mask)[:1:-1].encode().translate(_HEX_VALUES)
+        return b"".join(map(operator.getitem, self._joined, digits))
+
+
+# Remembered so that thousands of slots share one copy of a name.
+_folded = lru_cache(256)(bytes.lower)
+
+
+class _Names:
+    """A column of text: for each name in lower case, the slots that have it."""
+
+    def __init__(self) -> None:
+        self.masks: dict[bytes, int] = {}
+        self.spellings: dict[bytes, bytes] = {}
+        self._names: list[bytes | None] = [None] * BLOCK_SIZE
+
+    def file(self, slot: int, name: bytes | None) -> None:
+        old, new = self._names[slot], name and _folded(name)
+        if old == new:
+            return
+        if old is not None:
+            self.masks[old] ^= 1 << slot
+            if not self.masks[old]:
+                del self.masks[old], self.spellings[old]
+        if name is not None and new is not None:
+            self.masks[new] = self.masks.get(new, 0) | 1 << slot
+            self.spellings.setdefault(new, name)
+        self._names[slot] = new
 
 
 class Block:
@@ -67,24 +116,21 @@ class Block:
 
     def __init__(self) -> None:
         self.columns = [0] * _WIDTH
-        self.games: dict[bytes, int] = {}
-        self.missions: dict[bytes, int] = {}
+        self._rows = [0] * BLOCK_SIZE
+        self.games, self.missions, self.versions = _Names(), _Names(), _Names()
         self.player_ids: dict[int, tuple[int, ...]] = {}
 
-    def change(
-        self, slot: int, flipped: int, before: Info | None, after: Info | None
-    ) -> None:
-        """Flip some bits of a row, and file it under its new names."""
+    def change(self, slot: int, row: int, info: Info | None) -> None:
         mask, columns = 1 << slot, self.columns
-        for column in bits(flipped):
+        for column in bits(self._rows[slot] ^ row):
             columns[column] ^= mask
-        for info in (before, after):
-            if info:
-                _flip(self.games, info.game_type.lower(), mask)
-                _flip(self.missions, info.mission_type.lower(), mask)
+        self._rows[slot] = row
+        self.games.file(slot, info.game_type if info else None)
+        self.missions.file(slot, info.mission_type if info else None)
+        self.versions.file(slot, b"%d" % info.version if info else None)
         self.player_ids.pop(slot, None)
-        if after and any(after.player_ids):
-            self.player_ids[slot] = after.player_ids
+        if info and any(info.player_ids):
+            self.player_ids[slot] = info.player_ids
 
     def match(self, filter: Filter) -> int:
         """Return a mask of the slots that pass. One that never answered always does."""
@@ -101,9 +147,9 @@ class Block:
         columns = self.columns
         found = columns[_ANSWERED]
         if (game := filter.game_type.lower()) not in _WILDCARDS:
-            found &= self.games.get(game, 0)
+            found &= self.games.masks.get(game, 0)
         if (mission := filter.mission_type.lower()) not in _WILDCARDS:
-            found &= self.missions.get(mission, 0)
+            found &= self.missions.masks.get(mission, 0)
         if not found:
             return 0
         if filter.dedicated:
@@ -116,8 +162,7 @@ class Block:
                 anywhere |= columns[_REGIONS.start + bit]
             found &= anywhere
         if filter.version:
-            found = self._at_least(found, _VERSION, filter.version)
-            found ^= self._at_least(found, _VERSION, filter.version + 1)
+            found &= self.versions.masks.get(b"%d" % filter.version, 0)
         found = self._at_least(found, _PLAYERS, filter.min_players)
         found = self._at_least(found, _CPU, filter.min_cpu)
         found ^= self._at_least(found, _PLAYERS, filter.max_players + 1)
@@ -132,10 +177,3 @@ class Block:
             passing = passing & column if value & 1 else passing | column
             value >>= 1
         return passing & among
-
-
-def _flip(masks: dict[bytes, int], name: bytes, mask: int) -> None:
-    if flipped := masks.get(name, 0) ^ mask:
-        masks[name] = flipped
-    else:
-        del masks[name]

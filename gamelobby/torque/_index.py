@@ -1,7 +1,7 @@
 """The registry's Torque servers, kept ready to be sent as pages."""
 
-from collections import Counter
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from gamelobby.errors import MalformedDatagram
@@ -15,9 +15,10 @@ from gamelobby.torque._filter import (
     IPV6,
     LOOPBACK,
     PRIVATE,
+    Addresses,
     Block,
+    bits,
     row_of,
-    select,
 )
 from gamelobby.torque._messages import Filter, Info, Type
 
@@ -39,7 +40,7 @@ class Pages(NamedTuple):
 class _Shelf(Block):
     def __init__(self) -> None:
         super().__init__()
-        self.addresses = [b""] * BLOCK_SIZE
+        self.addresses = Addresses()
         self.listings: list[Listing | None] = [None] * BLOCK_SIZE
 
 
@@ -57,8 +58,6 @@ class Index:
         self._slots: dict[int, int] = {}
         self._free: list[int] = []
         self._lists: Bounded[tuple[Filter, View, bool], Pages] = Bounded(_CACHED_LISTS)
-        self._game_types: Counter[bytes] = Counter()
-        self._mission_types: Counter[bytes] = Counter()
 
     def changed(self, id: int, before: Listing | None, after: Listing | None) -> None:
         listing = after or before
@@ -71,33 +70,19 @@ class Index:
         number, slot = divmod(self._slots[id], BLOCK_SIZE)
         if number == len(self._shelves):
             self._shelves.append(_Shelf())
-        shelf, old, new = self._shelves[number], _info(before), _info(after)
-        flipped = (row_of(old) if before else 0) ^ (row_of(new) if after else 0)
-        if not (before and after):
-            flipped ^= _SCOPE_BITS[scope_of(to_number(listing.host))]
-            flipped ^= (":" in listing.host) << IPV6
-            shelf.addresses[slot] = wire.pack_address(listing.host, listing.port)
+        shelf, info = self._shelves[number], _info(after)
+        if not before:
+            shelf.addresses.put(slot, wire.pack_address(listing.host, listing.port))
         if not after:
             self._free.append(self._slots.pop(id))
         shelf.listings[slot] = after
-        shelf.change(slot, flipped, old, new)
-        self._count(old, -1)
-        self._count(new, +1)
+        shelf.change(slot, row_of(info) | _place(after.host) if after else 0, info)
         self._lists.clear()
-
-    def _count(self, info: Info | None, step: int) -> None:
-        if info:
-            for counts, name in (
-                (self._game_types, info.game_type),
-                (self._mission_types, info.mission_type),
-            ):
-                counts[name] += step
-                if not counts[name]:
-                    del counts[name]
 
     def types(self) -> bytes:
         return wire.types_body(
-            _distinct(self._game_types), _distinct(self._mission_types)
+            _distinct(shelf.games.spellings for shelf in self._shelves),
+            _distinct(shelf.missions.spellings for shelf in self._shelves),
         )
 
     def pages(self, filter: Filter, view: View, extended: bool) -> Pages:
@@ -116,25 +101,28 @@ class Index:
                 # Only an address that is not public can depend on who asks.
                 special = found & (columns[LOOPBACK] | columns[PRIVATE])
                 found ^= special
-                for listing in select(shelf.listings, special):
+                for listing in (shelf.listings[slot] for slot in bits(special)):
                     if listing and (host := view.show(listing.host)):
                         packed = wire.pack_address(host, listing.port)
                         (ipv6 if ":" in host else ipv4).append(packed)
             sixes = found & columns[IPV6]
-            ipv4 += select(shelf.addresses, found ^ sixes)
+            ipv4.append(shelf.addresses.joined(found ^ sixes))
             if extended and sixes:
-                ipv6 += select(shelf.addresses, sixes)
+                ipv6 += shelf.addresses.each(sixes)
+        fours = b"".join(ipv4)
         if extended and ipv6:
+            ipv4 = [fours[at : at + 6] for at in range(0, len(fours), 6)]
             return Pages(Type.EXTENDED_LIST_RESPONSE, wire.extended_pages(ipv4, ipv6))
-        return Pages(Type.LIST_RESPONSE, wire.pages(b"".join(ipv4)))
+        return Pages(Type.LIST_RESPONSE, wire.pages(fours))
 
 
-def _distinct(names: Counter[bytes]) -> list[bytes]:
-    """Return the longest-standing names, each in one spelling."""
+def _place(host: str) -> int:
+    return _SCOPE_BITS[scope_of(to_number(host))] | (":" in host) << IPV6
+
+
+def _distinct(shelves: Iterable[dict[bytes, bytes]]) -> list[bytes]:
+    """Return the first few names of each shelf, each in one spelling."""
     spellings: dict[bytes, bytes] = {}
-    for name in names:
-        if name:
-            spellings.setdefault(name.lower(), name)
-        if len(spellings) == 255:
-            break
-    return list(spellings.values())
+    for names in shelves:
+        spellings = dict(itertools.islice(names.items(), 255)) | spellings
+    return [name for name in spellings.values() if name]

@@ -5,10 +5,10 @@ A poll is one info request, sent up to three times under one random key. A
 heartbeat starts a poll at once; otherwise they come at the polling interval.
 """
 
+import os
 import random
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from secrets import randbits
 from types import MappingProxyType
 from typing import Any
 
@@ -70,6 +70,11 @@ class _Probe:
     names_due: float = 0
 
 
+def _random_keys() -> Iterator[int]:
+    while True:
+        yield from memoryview(os.urandom(4096)).cast("I")
+
+
 @lru_cache(1024)
 def _details(
     mission_type: bytes, regions: int, bots: int, cpu: int, status: int
@@ -115,6 +120,7 @@ class Prober:
         self._server = server
         self._clock = lobby.reactor
         self._registry = lobby.registry
+        self._keys = _random_keys()
         self._listed: dict[Socket, _Probe] = {}
         self._candidates: Bounded[Socket, _Probe] = Bounded(_MAX_CANDIDATES)
         self._due: Deadlines[Socket] = Deadlines(self._clock, self._time_is_up)
@@ -155,7 +161,8 @@ class Prober:
             self._server._refuse(peer, "heartbeat", VERIFYING)
         probe.peer, probe.beat_at = peer, now
         if claim and (claim.listing.verified or self.settings.no_verify):
-            self._registry.publish(claim.listing, self.settings.expiry)
+            assert entry is not None
+            self._registry.renew(entry, claim, self.settings.expiry)
         elif self.settings.no_verify:
             unverified = Listing(
                 protocol=PROTOCOL, host=peer.host, port=peer.port, game=b""
@@ -193,7 +200,7 @@ class Prober:
         self._due.set(socket, now + self.settings.poll)
         if probe.names_due <= now:
             probe.names_key, probe.names_due = (
-                randbits(32),
+                next(self._keys),
                 now + self.settings.poll / 2,
             )
             self._ask(probe, Type.PING_REQUEST, PLAIN_STRINGS, probe.names_key)
@@ -235,7 +242,7 @@ class Prober:
 
     def _try(self, socket: Socket, probe: _Probe, now: float) -> None:
         if not probe.tries:
-            probe.key = randbits(32)
+            probe.key = next(self._keys)
         probe.tries += 1
         self._ask(probe, Type.INFO_REQUEST, 0, probe.key)
         self._due.set(socket, now + self._retry_seconds())

@@ -1,6 +1,8 @@
 """The Torque master server."""
 
 from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any
 
 from gamelobby._lobby import Lobby
 from gamelobby.net import DatagramServer, Peer
@@ -47,6 +49,14 @@ class TorqueServer(DatagramServer[Message | None]):
         self._prober = Prober(self, lobby, settings)
         self._snapshots = _Snapshots()
         self._index = Index()
+        self._handlers: dict[type, Callable[[Any, Peer], bool | None]] = {
+            messages.Bare: self._bare,
+            messages.InfoResponse: self._prober.info,
+            messages.PingResponse: self._name,
+            messages.GameInfoResponse: self._mission,
+            messages.ListRequest: self._list,
+            messages.PageRequest: self._page,
+        }
         for id in lobby.registry.ids():
             self._index.changed(id, None, lobby.registry.get(id))
         lobby.registry.subscribe(self._index.changed)
@@ -58,26 +68,25 @@ class TorqueServer(DatagramServer[Message | None]):
         self._prober.stop()
 
     def handle(self, message: Message | None, peer: Peer) -> bool | None:
-        match message:
-            case messages.ListRequest():
-                self._list(message, peer)
-            case messages.InfoResponse():
-                return self._prober.info(message, peer)
-            case messages.Bare(type=Type.HEARTBEAT):
-                self._prober.heartbeat(peer)
-            case messages.PageRequest():
-                return self._page(message, peer)
-            case messages.PingResponse():
-                return self._prober.names(message.key, peer, name=message.name)
-            case messages.GameInfoResponse():
-                return self._prober.names(message.key, peer, status=message.mission)
-            case messages.Bare(type=Type.TYPES_REQUEST):
-                self._reply(
-                    message, peer, Pages(Type.TYPES_RESPONSE, [self._index.types()])
-                )
-            case _:
-                return False
+        handler = self._handlers.get(type(message))
+        return handler(message, peer) if handler else False
+
+    def _bare(self, message: messages.Bare, peer: Peer) -> bool:
+        if message.type == Type.HEARTBEAT:
+            self._prober.heartbeat(peer)
+        elif message.type == Type.TYPES_REQUEST:
+            self._reply(
+                message, peer, Pages(Type.TYPES_RESPONSE, [self._index.types()])
+            )
+        else:
+            return False
         return True
+
+    def _name(self, response: messages.PingResponse, peer: Peer) -> bool:
+        return self._prober.names(response.key, peer, name=response.name)
+
+    def _mission(self, response: messages.GameInfoResponse, peer: Peer) -> bool:
+        return self._prober.names(response.key, peer, status=response.mission)
 
     def _list(self, request: messages.ListRequest, peer: Peer) -> None:
         extended = bool(request.flags & messages.EXTENDED)

@@ -7,6 +7,7 @@ A surplus after a message is ignored, as the engines ignore it.
 import socket
 import struct
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from gamelobby.errors import MalformedDatagram
 from gamelobby.torque._messages import (
@@ -42,6 +43,7 @@ _EXTENDED_PAGE = struct.Struct("<HHH")
 _U16 = struct.Struct("<H")
 
 _PAGE_ENTRIES = (PAGE_BYTES - HEADER.size - _PAGE.size) // 6
+_MAX_FILTER_BYTES = 2 * 256 + _FILTER.size + 4 * 255
 _EVERYTHING = Filter()
 # OpenMBU's NAT traversal, much of which has no header.
 _NAT_TYPES = frozenset(range(46, 80, 2))
@@ -95,12 +97,17 @@ def _list_request(flags: int, key: int, data: bytes) -> Message:
         return ListRequest(flags, key, _EVERYTHING)
     if data[6] != NEW_QUERY:
         return PageRequest(flags, key, data[6])
-    game_type, at = _string(data, 7)
+    return ListRequest(flags, key, _filter(data[7:][:_MAX_FILTER_BYTES]))
+
+
+@lru_cache(256)  # All of a game's browsers send the same one.
+def _filter(data: bytes) -> Filter:
+    game_type, at = _string(data, 0)
     mission_type, at = _string(data, at)
     least, most, regions, version, wants, bots, cpu, count = _FILTER.unpack_from(
         data, at
     )
-    filter = Filter(
+    return Filter(
         game_type=game_type,
         mission_type=mission_type,
         min_players=least,
@@ -113,7 +120,6 @@ def _list_request(flags: int, key: int, data: bytes) -> Message:
         min_cpu=cpu,
         buddies=_ids(data, at + _FILTER.size, count),
     )
-    return ListRequest(flags, key, filter)
 
 
 def _list_response(flags: int, key: int, data: bytes) -> Message:
@@ -175,6 +181,7 @@ _DECODERS = {
 }
 
 
+@lru_cache(4)  # Whoever takes a response in, and then whoever indexes it.
 def decode_info(body: bytes) -> Info:
     try:
         game_type, at = _string(body, 0)
@@ -311,8 +318,10 @@ def pages(addresses: bytes) -> list[bytes]:
     """Cut a run of packed IPv4 addresses into the bodies of type 8 pages."""
     step = _PAGE_ENTRIES * 6
     count = min(MAX_PAGES, -(-len(addresses) // step))
-    runs = (addresses[page * step : (page + 1) * step] for page in range(count))
-    bodies = [_PAGE.pack(n, count, len(run) // 6) + run for n, run in enumerate(runs)]
+    bodies = []
+    for page in range(count):
+        run = addresses[page * step : (page + 1) * step]
+        bodies.append(_PAGE.pack(page, count, len(run) // 6) + run)
     return bodies or [_PAGE.pack(0, 0, 0)]
 
 

@@ -80,7 +80,7 @@ def test_a_read_ends_with_its_slice_even_for_empty_datagrams(pair, monkeypatch):
     for _ in range(50):
         client.sendto(b"", ("127.0.0.1", port.number))
     monkeypatch.setattr(
-        _port, "perf_counter", lambda: len(received) * _port.SLICE / 9.5
+        _port, "perf_counter", lambda: len(received) * _port._READ_SECONDS / 9.5
     )
     port.doRead()
     assert len(received) == 10

@@ -84,7 +84,7 @@ class Replica:
             self._claim_changed(entry, entry.claims[0], Event.REVOKED)
 
     def _claim_changed(self, entry: Entry, claim: Claim, event: Event) -> None:
-        if event is Event.MADE:
+        if event in (Event.MADE, Event.RENEWED):
             if self.changed and (record := self._claim_record(claim)):
                 self.changed(record)
         elif event is Event.REVOKED and (record := self._claim_record(claim)):
