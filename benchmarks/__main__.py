@@ -16,6 +16,7 @@ BENCHMARKS = {
     "download": downloads.against_nginx,
     "scale": scale.costs,
     "pauses": scale.pauses,
+    "strangers": scale.many_sources,
     "idle": scale.idle,
     "cluster": cluster.sharing,
 }

@@ -130,6 +130,12 @@ class Crowd(socket.socket):
             assert time.monotonic() < end, "a reply is missing"
         return heard
 
+    def wait_until_read(self):
+        """For requests that get no reply, watch the server's socket empty."""
+        mark = f":{self.server[1]:04X} 00000000:0000 07 [0-9A-F]+:00000000"
+        tables = (Path("/proc/net/udp").read_text() for _ in range(10**6))
+        assert any(re.search(mark, table) for table in tables)
+
     def burst(self, pid, messages):
         """
         Queue requests while the server is stopped. Every server then works

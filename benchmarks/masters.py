@@ -181,13 +181,8 @@ class OGC:
             )
         self.crowd.burst(self.pid, messages)
         self._sent += size
-        self._wait()
+        self.crowd.wait_until_read()
         return size
-
-    def _wait(self):
-        """GAME has no reply, so watch the server's socket empty."""
-        mark = f":{self.server.ports['ogc']:04X} 00000000:0000 07 00000000:00000000"
-        assert any(mark in Path("/proc/net/udp").read_text() for _ in range(10**6))
 
     def check(self):
         """Every host is listed with the player count that it last sent."""

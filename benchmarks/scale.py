@@ -2,11 +2,12 @@
 
 import time
 
-from benchmarks.harness import Lateness, cpu, memory, micro
+from benchmarks.harness import BURST, Lateness, cpu, memory, micro
 from benchmarks.lists import CALM
 from benchmarks.masters import OGC, Torque
 from benchmarks.potato import racers
 from tests.e2e.process import eventually
+from tests.potato.raw import CONNECT, frame
 
 _LISTED = 'listings{protocol="ogc"}'
 
@@ -72,6 +73,29 @@ def pauses(run):
     eventually(lambda: time.sleep(0.5) or server.metric(_LISTED) == 0, 60)
     work = f"Longest pause as {count} listings come, change and go"
     yield work, f"within {lateness.bound(1):g} ms", "<= 50 ms"
+
+
+def many_sources(run):
+    server, count = (
+        run.twistd("--trust=none", "--max-listings=16384"),
+        run.size(10**6, 512),
+    )
+    pid, ports, peaks = server.process.pid, server.ports, []
+    noise = [
+        (run.crowd(ports["ogc"]), b"GAME:Noise\t1\tx\tIPv4\t0\t1\twait"),
+        (run.crowd(ports["ogc"]), b"LISTALL:"),
+        (run.crowd(ports["torque"]), Torque.HEARTBEAT),
+        (run.crowd(ports["torque"]), Torque.EVERYONE),
+        (run.crowd(ports["potato"]), frame(CONNECT, b"x")),
+    ]
+    for number, start in enumerate(range(0, count, BURST)):
+        crowd, datagram = noise[number % len(noise)]
+        crowd.burst(pid, [(peer, datagram) for peer in range(start, start + BURST)])
+        crowd.wait_until_read()
+        if start <= count // 2 < start + BURST:
+            peaks.append(memory(pid) / 2**20)
+    result = f"{peaks[0]:.0f} and {memory(pid) / 2**20:.0f} MiB"
+    yield f"Memory after {count // 2} and {count} strangers", result, "bounded"
 
 
 def idle(run):
