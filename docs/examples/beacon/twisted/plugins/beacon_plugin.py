@@ -1,0 +1,3 @@
+from beacon import BeaconPlugin
+
+beacon = BeaconPlugin()
