@@ -28,7 +28,7 @@ from tests.potato.raw import frame
 from tests.support import TRACK, make_zip
 from tests.torque.engine import BYTES
 
-LIMITS = LevelLimits(levels_max_unpacked=2**20)
+LIMITS = LevelLimits(max_unpacked=2**20)
 
 
 def ogc_request(data):

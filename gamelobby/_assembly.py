@@ -15,7 +15,8 @@ from gamelobby._text import printable
 from gamelobby.config import setting
 from gamelobby.errors import ConfigError
 from gamelobby.interfaces import IPart, IProtocolPlugin
-from gamelobby.levels._library import LevelSettings, Library
+from gamelobby.levels._library import Library
+from gamelobby.levels._settings import LevelSettings
 from gamelobby.net._address import is_loopback, parse_host
 from gamelobby.net._guard import Guard
 from gamelobby.net._routes import WILDCARDS

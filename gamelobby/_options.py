@@ -4,6 +4,7 @@ import argparse
 import difflib
 import math
 import tomllib
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -96,8 +97,10 @@ class Option:
             return self._read_number(given, typed)
         if not isinstance(given, str):
             raise ValueError("expected text in quotes")
-        if not given.strip() or not given.strip().isprintable():
-            raise ValueError("is empty or holds a control character")
+        if not given.strip():
+            raise ValueError("is empty")
+        if {"Cc", "Cs"} & set(map(unicodedata.category, given.strip())):
+            raise ValueError("holds a control character, or bytes that are not text")
         if self.kind is Path:
             return folder / Path(given.strip()).expanduser()
         return self.declared.parse(given.strip())

@@ -188,12 +188,12 @@ class Host:
     def getDelayedCalls(self) -> Any:
         return self._wires._clock.getDelayedCalls()
 
-    def listenUDP(self, port: int, protocol: Any, interface: str = "") -> Any:
+    def listenUDP(self, port: int, protocol: Any, *_: Any, **__: Any) -> Any:
         listening = _Port(self._wires, "UDP", (self.address, port), protocol)
         protocol.makeConnection(listening)
         return listening
 
-    def listenTCP(self, port: int, factory: Any) -> Any:
+    def listenTCP(self, port: int, factory: Any, *_: Any, **__: Any) -> Any:
         return _Port(self._wires, "TCP", (self.address, port), factory)
 
     def connectTCP(

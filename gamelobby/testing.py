@@ -142,10 +142,10 @@ class Network(Wires):
         return once it has accepted. *options* are those of :func:`.potato.join`.
         """
         host, port = self.host(), server.ports["potato"]
-        cache = LevelCache(host, self._folder / f"cache-{self._hosts}")
-        joining = potato.join(
-            host, server.address, port, nick=nick, cache=cache, **options
+        options.setdefault(
+            "cache", LevelCache(host, self._folder / f"cache-{self._hosts}")
         )
+        joining = potato.join(host, server.address, port, nick=nick, **options)
         player = self.run(joining)
         self._exit.callback(lambda: self.run(player.quit()))
         return player

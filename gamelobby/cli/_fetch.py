@@ -2,9 +2,11 @@
 
 import io
 import json
+import os
 import shutil
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 
@@ -18,13 +20,17 @@ from gamelobby.levels._archive import level_url
 from gamelobby.net._address import join_host_port, split_host_port
 from gamelobby.potato._wire import DEFAULT_PORT
 
-_MAX_DIAGNOSIS = LevelLimits(levels_max_size=2**20)
+_MAX_DIAGNOSIS = LevelLimits(max_size=2**20)
 
 
 def _url(text: str) -> str:
-    if "://" in text:
-        return text
-    return "http://" + join_host_port(*split_host_port(text.rstrip("/"), DEFAULT_PORT))
+    if "://" not in text:
+        server, slash, path = text.partition("/")
+        address = join_host_port(*split_host_port(server, DEFAULT_PORT))
+        return f"http://{address}{slash}{path}"
+    if urlsplit(text).port == 0:  # Reading it checks its range.
+        raise ValueError("there is no port 0")
+    return text
 
 
 @click.command()
@@ -32,21 +38,24 @@ def _url(text: str) -> str:
 @click.argument("name", required=False)
 @cache_option
 @click.option("--sha256", metavar="HEX", help="The hash that the archive must have.")
-@click.option(
-    "-o", "--output", type=click.Path(path_type=Path), help="Also copy it here."
-)
+@click.option("-o", "--output", metavar="PATH", help="Also copy it here.")
 @json_option
 def fetch(
     url: str,
     name: str | None,
     cache: Path | None,
     sha256: str | None,
-    output: Path | None,
+    output: str | None,
     as_json: bool,
 ) -> None:
     """Get a level, by its URL or by a server and NAME, and print where it is."""
     if name is not None:
-        url = level_url(url.rstrip("/").removesuffix("/levels") + "/levels", name)
+        url = level_url(
+            url.rstrip("/").removesuffix("/levels") + "/levels",
+            name.removesuffix(".zip"),
+        )
+    elif not urlsplit(url).path.strip("/"):
+        raise click.UsageError("give the level's NAME, or its whole URL")
     with progress_bar() as progress:
         level = run(
             lambda r: LevelCache(r, cache).fetch(url, sha256=sha256, progress=progress)
@@ -54,9 +63,11 @@ def fetch(
     assert level.path is not None
     path = level.path
     if output is not None:
-        path = output / f"{level.name}.zip" if output.is_dir() else output
+        into = output.endswith(os.sep) or os.path.isdir(output)
+        path = Path(output, f"{level.name}.zip") if into else Path(output)
         partial = path.with_name(f".{path.name}.part")
         try:
+            path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(level.path, partial).replace(path)
         except OSError as error:
             raise LevelError(f"cannot write {path}: {error.strerror}") from None

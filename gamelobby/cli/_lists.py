@@ -237,7 +237,13 @@ def announce(
         if ogc_at:
             nettype = ("TCP" if tcp else "UDP") + ("6" if ":" in ogc_at[0] else "4")
             listed = ogc.Game(
-                game, name, port, nettype, os.fsencode(game_version), status, **counts
+                game=game,
+                netname=name,
+                port=port,
+                nettype=nettype,
+                version=os.fsencode(game_version),
+                status=status,
+                **counts,
             )
             return await ogc.announce(reactor, *ogc_at, game=listed, interval=interval)
         assert torque_at is not None

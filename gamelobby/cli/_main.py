@@ -1,5 +1,6 @@
 """The commands, and how they end."""
 
+import io
 import sys
 
 import click
@@ -39,6 +40,8 @@ for _command in (
 
 def run_command() -> None:
     """Run a command. Whatever goes wrong outside gamelobby is one line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         sys.exit(gamelobby.main(prog_name="gamelobby", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -5,6 +5,7 @@ They import the server only when run, since the other commands do not need it.
 """
 
 import json
+import os
 import socket
 import sys
 import tempfile
@@ -83,6 +84,8 @@ def admin(
     except (OSError, ValueError) as error:
         why = getattr(error, "strerror", None) or "no answer"
         raise Unreachable(f"cannot reach a server in {state_dir}: {why}") from None
+    if reply.get("error", "").startswith("usage:"):
+        raise click.UsageError(reply["error"])
     if "error" in reply:
         raise CommandError(reply["error"])
     for line in reply["answer"].split("\n"):
@@ -98,9 +101,9 @@ def check(path: Path, world: str | None) -> None:
 
     if not path.exists():
         raise ConfigError(f"{path} does not exist")
-    if name := name_of(path.resolve()):
+    if name := name_of(Path(os.path.abspath(path))):
         try:
-            say(f"{path}: {_check_level(name, path.resolve(), world)}")
+            say(f"{path}: {_check_level(name, path, world)}")
         except LevelError as error:
             raise LevelError(f"{path}: {error}") from None
     else:
@@ -118,7 +121,15 @@ def _check_level(name: str, path: Path, world: str | None) -> str:
     if any(fold(member).rpartition("/")[2] == "track.toml" for member in level.members):
         world = world or "racer"
     if world:
-        find_world(world).load(level)
+        rules = find_world(world)
+        try:
+            rules.load(level)
+        except LevelError:
+            raise
+        except Exception as error:
+            raise LevelError(
+                f"{world} raised {type(error).__name__}: {error}"
+            ) from None
     playable = f", playable by {world}" if world else ""
     return f"valid{playable}; {level.size} bytes, SHA-256 {level.sha256}"
 

@@ -10,7 +10,7 @@ import click
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.python.failure import Failure
 
-from gamelobby.levels._library import parse_url
+from gamelobby.levels._settings import parse_url
 from gamelobby.net._address import split_host_port
 
 T = TypeVar("T")

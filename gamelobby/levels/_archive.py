@@ -14,7 +14,6 @@ from urllib.parse import quote
 
 import attrs
 
-from gamelobby.config import setting
 from gamelobby.errors import LevelError
 
 # Short enough to fit in a Potato frame together with a URL.
@@ -39,23 +38,21 @@ _DAMAGE = (
 class LevelLimits:
     """The most that an archive may hold."""
 
-    levels_max_size: int = setting(
-        256 * 2**20, "The size of a level archive.", metavar="BYTES"
-    )
-    levels_max_unpacked: int = setting(
-        2**30, "The size of a level's contents.", metavar="BYTES"
-    )
-    levels_max_members: int = setting(10_000, "Files and folders in a level.")
+    #: Bytes, of the archive and of its contents.
+    max_size: int = 256 * 2**20
+    max_unpacked: int = 2**30
+    #: Files and folders.
+    max_members: int = 10_000
 
     def _check_size(self, size: int) -> None:
-        if size > self.levels_max_size:
-            raise LevelError(f"it is larger than {self.levels_max_size} bytes")
+        if size > self.max_size:
+            raise LevelError(f"it is larger than {self.max_size} bytes")
 
     def _check_contents(self, members: int, unpacked: int) -> None:
-        if members > self.levels_max_members:
-            raise LevelError(f"it has more than {self.levels_max_members} members")
-        if unpacked > self.levels_max_unpacked:
-            raise LevelError(f"it unpacks to over {self.levels_max_unpacked} bytes")
+        if members > self.max_members:
+            raise LevelError(f"it has more than {self.max_members} members")
+        if unpacked > self.max_unpacked:
+            raise LevelError(f"it unpacks to over {self.max_unpacked} bytes")
 
 
 @attrs.frozen(eq=False)
@@ -159,7 +156,7 @@ class _Wary:
         return self._file.read(size)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence == io.SEEK_SET and not 0 <= offset <= self._limits.levels_max_size:
+        if whence == io.SEEK_SET and not 0 <= offset <= self._limits.max_size:
             raise zipfile.BadZipFile("an offset lies outside the file")
         return self._file.seek(offset, whence)
 

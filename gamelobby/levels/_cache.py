@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import re
+import zipfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -25,7 +26,7 @@ from gamelobby.levels._archive import Level, LevelLimits, check_name, inspect
 from gamelobby.net._timing import in_thread
 
 # Attempts in a row that bring nothing new, after which a download is given up.
-_ATTEMPTS = 3
+_ATTEMPTS = 5
 _LOCK_POLL_SECONDS = 0.05
 
 
@@ -123,7 +124,7 @@ class LevelCache:
                 furthest = max(furthest, _size(part))
                 if failures == _ATTEMPTS:
                     raise Unreachable(f"cannot fetch {url}: {interruption}") from None
-                await deferLater(self._reactor, 0.5 * failures)
+                await deferLater(self._reactor, 0.25 * 2**failures)
             except LevelError:
                 part.unlink(missing_ok=True)
                 raise
@@ -180,9 +181,11 @@ class LevelCache:
         else:
             with part.open("ab" if resumed else "wb") as file:
                 attrs.evolve(record, partial_validator=validator).save(notes)
-                await download.append_body(
+                certain = await download.append_body(
                     self._reactor, response, file, self._limits, progress
                 )
+            if not certain and _is_cut_short(part):
+                raise download.Interrupted("the transfer was cut short")
             level = await self._install(name, part, expected)
         _Record(level.sha256, validator).save(notes)
         return level
@@ -205,7 +208,9 @@ class LevelCache:
             if level.sha256 == sha256.lower():
                 return level
         except LevelError:
-            pass
+            # A whole copy may only be over our limits, and in use by others.
+            if await in_thread(self._reactor, _digest, path) == sha256.lower():
+                raise
         path.unlink(missing_ok=True)
         return None
 
@@ -220,6 +225,8 @@ class LevelCache:
 def _name_in(url: str) -> str:
     try:
         parts = urlsplit(url)
+        if not url.isprintable() or parts.port == 0:  # Reading it checks its range.
+            raise ValueError
     except ValueError:
         raise LevelError(f"{url!r} is not a valid URL") from None
     name = unquote(parts.path.rpartition("/")[2])
@@ -227,6 +234,16 @@ def _name_in(url: str) -> str:
         raise LevelError(f"{url!r} is not the http or https URL of a zip file")
     check_name(name[:-4])
     return name[:-4]
+
+
+def _is_cut_short(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"PK" and not zipfile.is_zipfile(file)
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _opener(path: Path) -> Callable[[], IO[bytes]]:

@@ -49,6 +49,13 @@ async def get(reactor: Any, url: str, headers: Any) -> Any:
     try:
         return await answer
     except _NO_RESPONSE as failure:
+        # A server that has too many connections just closes the newest.
+        if isinstance(
+            failure, client.ResponseNeverReceived | client.RequestTransmissionFailed
+        ):
+            raise Interrupted("the connection was closed") from None
+        if "Range" in headers and isinstance(failure, error.ConnectError):
+            raise Interrupted(_explain(failure)) from None
         raise Unreachable(f"cannot fetch {url}: {_explain(failure)}") from None
 
 
@@ -105,7 +112,7 @@ def discard(response: Any) -> None:
 class _Body(Protocol, TimeoutMixin):
     def __init__(self, reactor: Any, take: Callable[[bytes], None]) -> None:
         self.callLater = reactor.callLater  # type: ignore[method-assign]
-        self.done: Deferred[None] = Deferred(
+        self.done: Deferred[bool] = Deferred(
             lambda _: self._end(defer.CancelledError())
         )
         self._take = take
@@ -129,7 +136,7 @@ class _Body(Protocol, TimeoutMixin):
         if self.done.called:
             return
         if reason.check(client.ResponseDone, PotentialDataLoss):
-            self.done.callback(None)
+            self.done.callback(reason.check(client.ResponseDone) is not None)
         else:
             self.done.errback(Interrupted("the transfer was cut short"))
 
@@ -146,7 +153,8 @@ async def append_body(
     file: IO[bytes],
     limits: LevelLimits,
     progress: Progress,
-) -> None:
+) -> bool:
+    """Say whether the end was certain, and not just the connection closing."""
     total = file.tell() + response.length if isinstance(response.length, int) else None
 
     def take(data: bytes) -> None:
@@ -156,4 +164,4 @@ async def append_body(
 
     body = _Body(reactor, take)
     response.deliverBody(body)
-    await body.done
+    return await body.done

@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import attrs
 from twisted.application.service import Service
 from twisted.internet.defer import Deferred, DeferredLock
 from twisted.logger import Logger
 
-from gamelobby.config import setting
 from gamelobby.errors import ConfigError, LevelError
-from gamelobby.levels._archive import Level, LevelLimits, check_name, fold, is_clutter
+from gamelobby.levels._archive import Level, check_name, fold, is_clutter
+from gamelobby.levels._settings import LevelSettings
 from gamelobby.levels._snapshot import signature, snapshot
 from gamelobby.net._faults import Faults
 from gamelobby.net._part import Part
@@ -23,33 +22,6 @@ _log = Logger()
 BUNDLED = Path(__file__).parent / "bundled"
 # A change is taken up once it has looked the same in two scans.
 _SCAN_SECONDS = 2
-
-
-def parse_url(text: str) -> str:
-    parts = urlsplit(text)
-    if (
-        parts.scheme not in ("http", "https")
-        or not parts.hostname
-        or not text.isascii()
-    ):
-        raise ValueError(f"{text!r} is not an http or https URL")
-    return text
-
-
-@attrs.frozen(kw_only=True)
-class LevelSettings(LevelLimits):
-    levels: tuple[Path, ...] = setting(
-        (),
-        "A folder of NAME.zip files, or of folders, which are served as zips."
-        " They are added to the bundled levels.",
-        metavar="DIR",
-    )
-    levels_url: str | None = setting(
-        None,
-        "Where players find the archives, if a proxy or CDN serves them.",
-        metavar="URL",
-        parse=parse_url,
-    )
 
 
 @attrs.frozen
@@ -173,7 +145,7 @@ class Library(Part, Service):
                 name = name_of(path)
                 if name and not name.startswith(".") and not is_clutter(name):
                     rival = here[fold(name)].path if fold(name) in here else None
-                    mark = signature(path, self.settings)
+                    mark = signature(path, self.settings.limits)
                     here[fold(name)] = _Source(name, path, mark, rival)
             found |= here
         return found
@@ -183,8 +155,10 @@ class Library(Part, Service):
             if source.rival:
                 raise LevelError(f"it has the same name as {source.rival.name}")
             check_name(source.name)
-            level = snapshot(source.name, source.path, self.settings, self._cache)
-            if signature(source.path, self.settings) != source.signature:
+            level = snapshot(
+                source.name, source.path, self.settings.limits, self._cache
+            )
+            if signature(source.path, self.settings.limits) != source.signature:
                 raise LevelError("it changed while it was being read")
             return level
         except LevelError as error:

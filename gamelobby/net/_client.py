@@ -12,9 +12,9 @@ from zope.interface import implementer
 
 from gamelobby.errors import MalformedDatagram, Unreachable
 from gamelobby.net._address import join_host_port, parse_host
+from gamelobby.net._timing import cancel
 
 M = TypeVar("M")
-T = TypeVar("T")
 
 
 @implementer(IResolutionReceiver)
@@ -66,7 +66,7 @@ class ClientSocket(DatagramProtocol, Generic[M]):
         self._decode = decode
         self._deliver = deliver
         self._port: Any = None
-        self._waiting: Deferred[None] | None = None
+        self._waiting: list[Deferred[bool]] = []
         self._remote = ""
         self.refused = False
 
@@ -118,22 +118,21 @@ class ClientSocket(DatagramProtocol, Generic[M]):
         self.refused = True
 
     def wake(self) -> None:
-        """End the current :meth:`wait`."""
-        waiting, self._waiting = self._waiting, None
-        if waiting is not None:
-            waiting.callback(None)
+        """End every current :meth:`wait`."""
+        for waiting in list(self._waiting):
+            if not waiting.called:
+                waiting.callback(True)
 
     async def wait(self, seconds: float) -> bool:
         """Wait for :meth:`wake`, and say whether it came in time."""
-        self._waiting = Deferred()
-        timer = self._reactor.callLater(seconds, self.wake)
+        waiting: Deferred[bool] = Deferred()
+        self._waiting.append(waiting)
+        timer = self._reactor.callLater(seconds, waiting.callback, False)
         try:
-            await self._waiting
-            return bool(timer.active())
+            return await waiting
         finally:
-            self._waiting = None
-            if timer.active():
-                timer.cancel()
+            self._waiting.remove(waiting)
+            cancel(timer)
 
     async def insist(
         self, ask: Callable[[], object], interval: float, timeout: float

@@ -1,9 +1,10 @@
 """The client's side of OGC."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from gamelobby.errors import MalformedDatagram
+from gamelobby.errors import MalformedDatagram, Unreachable
 from gamelobby.net._client import ClientSocket
 from gamelobby.net._timing import Periodic, cancel
 from gamelobby.ogc import _wire as wire
@@ -11,6 +12,11 @@ from gamelobby.ogc._wire import DEFAULT_PORT, Entry, Game
 
 # Asking again renews the watch and repairs what was lost, as BomberClone does.
 _ASK_SECONDS = 30
+# A game that so many whole lists have left out is gone, though no DELENTRY came.
+_MISSED_LISTS = 8
+# A list that is still arriving brings at least this many games in a quiet period.
+# Fewer are just newcomers, which a busy list never stops having.
+_STILL_ARRIVING = 4
 # More than any real list. It bounds what a hostile server can make us hold.
 _MAX_ENTRIES = 200_000
 _RECEIVE_BUFFER = 1024 * 1024
@@ -30,12 +36,26 @@ class Watch:
         self._on_change = on_change
         self._request = wire.encode(wire.ListGames(game))
         self._socket = ClientSocket(reactor, wire.decode_reply, self._heard)
-        self._timer = Periodic(reactor, _ASK_SECONDS, self._ask)
+        self._timer = Periodic(reactor, _ASK_SECONDS, self._renew)
+        self._reactor = reactor
+        self._missed: Counter[int] = Counter()
+        self._heard_at = 0.0
+        self._arrivals = 0
 
     def _ask(self) -> None:
         self._socket.send(self._request)
 
-    def _heard(self, reply: wire.Reply, address: object) -> None:
+    def _renew(self) -> None:
+        # Only if the last list has come to its end does it show what is missing.
+        if self._reactor.seconds() - self._heard_at > 1:
+            self._missed.update(self.games.keys())
+            for id in [id for id, n in self._missed.items() if n > _MISSED_LISTS]:
+                self._heard(wire.DelEntry(id))
+        self._ask()
+
+    def _heard(self, reply: wire.Reply, address: object = None) -> None:
+        self._heard_at = self._reactor.seconds()
+        del self._missed[reply.id]
         before = self.games.get(reply.id)
         after = reply if isinstance(reply, Entry) else None
         if after is None:
@@ -47,19 +67,24 @@ class Watch:
         if before != after:
             self._on_change(before, after)
         if after and not before:
-            self._socket.wake()
+            if self._arrivals % _STILL_ARRIVING == 0:
+                self._socket.wake()
+            self._arrivals += 1
 
-    async def settled(self, quiet: float = 1) -> None:
+    async def settled(self, quiet: float = 1, timeout: float = 600) -> None:
         """
-        Wait until no new game has arrived for *quiet* seconds. OGC does not
-        mark a list's end, and an empty list is plain silence.
+        Wait until games have all but stopped arriving for *quiet* seconds. OGC
+        does not mark a list's end, and an empty list is plain silence.
 
-        :raises Unreachable: If the host says that nothing listens on the port.
+        :raises Unreachable: If the host says that nothing listens on the port,
+            or the list is still arriving after *timeout* seconds.
         """
+        end = self._reactor.seconds() + timeout
         if not await self._socket.wait(quiet) and not self.games:
             self._ask()  # The request itself may have been lost.
         while not self._socket.refused and await self._socket.wait(quiet):
-            pass
+            if self._reactor.seconds() > end:
+                raise Unreachable(f"the list was still arriving after {timeout:g} s")
         if self._socket.refused:
             raise self._socket.silence()
 
@@ -98,11 +123,12 @@ async def list_games(
     *,
     game: bytes | None = None,
     quiet: float = 1,
+    timeout: float = 600,
 ) -> list[Entry]:
-    """Return the list, once no new game has arrived for *quiet* seconds."""
+    """Return the list. See :meth:`Watch.settled` for how its end is found."""
     watching = await watch(reactor, host, port, game=game)
     try:
-        await watching.settled(quiet)
+        await watching.settled(quiet, timeout)
     finally:
         await watching.close()
     return sorted(watching.games.values(), key=lambda entry: entry.id)

@@ -23,7 +23,7 @@ NETTYPES = (*_NEW_NETTYPES.values(), *_OLD_NETTYPES.values())
 _SEPARATORS = bytes.maketrans(b"\t\n\r\0", b"    ")
 
 
-@attrs.frozen
+@attrs.frozen(kw_only=True)
 class Game:
     """``GAME``: a host adds or updates its game."""
 
@@ -120,14 +120,14 @@ def _game(fields: list[bytes]) -> Game:
             " with a colon and a port"
         )
     return Game(
-        game[:NAME_BYTES],
-        netname[:NAME_BYTES],
-        _port(digits) if colon else None,
-        nettype,
-        version[:VERSION_BYTES],
-        status[:STATUS_BYTES],
-        min(_number(players, "GAME's player count"), MAX_COUNT),
-        min(_number(max_players, "GAME's player limit"), MAX_COUNT),
+        game=game[:NAME_BYTES],
+        netname=netname[:NAME_BYTES],
+        port=_port(digits) if colon else None,
+        nettype=nettype,
+        version=version[:VERSION_BYTES],
+        status=status[:STATUS_BYTES],
+        players=min(_number(players, "GAME's player count"), MAX_COUNT),
+        max_players=min(_number(max_players, "GAME's player limit"), MAX_COUNT),
     )
 
 

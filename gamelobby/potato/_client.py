@@ -86,6 +86,7 @@ class Player:
         """
         Set the controls. They are sent at a fixed rate until they are set again.
 
+        :param count: The frame's argument count, which the world is told.
         :raises ValueError: If *data* has more than 253 bytes.
         """
         self._controls = wire.encode(wire.Controller(data, count))

@@ -90,7 +90,7 @@ class Announcement:
         return int(transport.getHost().port)
 
     def update(self, server: Server) -> None:
-        """Change the answers, and prompt the master to ask."""
+        """Change the answers. A master sees a new name or mission at its next poll."""
         self._server = _checked(server)
         self._beat()
 

@@ -5,9 +5,11 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
 from twisted.internet.defer import Deferred
+from twisted.internet.interfaces import IHalfCloseableProtocol
 from twisted.internet.protocol import connectionDone
 from twisted.python.failure import Failure
 from twisted.web import http, server
+from zope.interface import implementer
 
 from gamelobby.net._address import Scope, unmapped
 from gamelobby.net._guard import STRANGER, Source
@@ -28,6 +30,7 @@ _NO_BODIES = (
 )
 
 
+@implementer(IHalfCloseableProtocol)
 class Channel(http.HTTPChannel):
     transport: Any
 
@@ -39,7 +42,7 @@ class Channel(http.HTTPChannel):
         # Whose request is being answered. Behind a proxy it is not the peer.
         self.asker: Source | None = None
         self.written = 0
-        self.blocked = self.closed = False
+        self.blocked = self.closed = self.endless = False
         self._waiting: Deferred[None] | None = None
 
     def connectionMade(self) -> None:
@@ -59,6 +62,18 @@ class Channel(http.HTTPChannel):
         http.HTTPChannel.connectionLost(self, reason)
         self.site.release(self)
         self.wake()
+
+    def readConnectionLost(self) -> None:
+        """The client has no more to say, but may be waiting for its answer."""
+        if self.endless:
+            self.abort()
+        elif self.asker is None:
+            self.hang_up()
+        else:
+            self.persistent = False
+
+    def writeConnectionLost(self) -> None:
+        self.abort()
 
     def abort(self) -> None:
         if not self.closed:

@@ -22,8 +22,8 @@ _BEHIND_SECONDS = 10
 # Left to itself, the kernel would buffer megabytes for a reader that has stopped.
 _SEND_BUFFER = 128 * 1024
 
-# What each changed id last looked like, if it is not new.
-Changes = dict[int, Listing | None]
+# What each changed id looked like before, under each game that it was listed as.
+Changes = dict[tuple[int, bytes | None], Listing | None]
 
 
 @attrs.define(eq=False)
@@ -68,6 +68,7 @@ class Events:
         reader = _Reader(channel, asker)
         if request.method == b"GET":
             self.readers.append(reader)
+            channel.endless = True
             request.notifyFinish().addBoth(lambda _: self.readers.remove(reader))
             self._timer.start()
             if sock := socket_of(channel.transport):
@@ -76,7 +77,7 @@ class Events:
 
     def _changed(self, id: int, before: Listing | None, after: Listing | None) -> None:
         if self.readers:
-            self._changes[id] = before or self._changes.get(id)
+            self._changes[id, before.game if before else None] = before
 
     def _hand_out(self) -> None:
         changes, self._changes = self._changes, {}
@@ -135,4 +136,5 @@ class Events:
 
 def _each(batches: list[Changes]) -> Iterator[tuple[int, Listing | None]]:
     for batch in batches:
-        yield from batch.items()
+        for (id, _), before in batch.items():
+            yield id, before

@@ -79,7 +79,11 @@ class Web(Part, MultiService):
         reactor, settings = self._lobby.reactor, self._site.settings
         port = usual_port if settings.port is None else settings.port
         if not IReactorSocket.providedBy(reactor):
+            # In memory there is only the port, but a mistake can still be named.
             self._ports.append(reactor.listenTCP(port, self._site))
+            for description in settings.endpoint:
+                if not description.lower().startswith("systemd:"):
+                    self._parse(description)
         else:
             if settings.port is not None or not settings.endpoint:
                 self._listen_on_port(port, flexible and settings.port is None)
@@ -102,13 +106,17 @@ class Web(Part, MultiService):
                 adopt = self._lobby.reactor.adoptStreamPort
                 self._ports.append(adopt(sock.fileno(), sock.family, self._site))
 
+    def _parse(self, description: str) -> Any:
+        try:
+            return serverFromString(self._lobby.reactor, description)
+        except Exception as error:  # Each kind of endpoint has errors of its own.
+            raise ConfigError(f"http cannot listen on {description}: {error}") from None
+
     def _listen_on_endpoint(self, description: str) -> None:
         outcome: list[Any] = []
-        maybeDeferred(
-            lambda: serverFromString(self._lobby.reactor, description).listen(
-                self._site
-            )
-        ).addBoth(outcome.append)
+        maybeDeferred(self._parse(description).listen, self._site).addBoth(
+            outcome.append
+        )
         if not outcome or isinstance(outcome[0], Failure):
             why = (
                 outcome[0].getErrorMessage()

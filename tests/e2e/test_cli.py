@@ -104,6 +104,8 @@ def test_failures_are_one_line_with_a_status(keep, tmp_path):
         (["fetch", closed, "x", "--cache", tmp_path], 3, "connection refused"),
         (["fetch", unknown, "x", "--cache", tmp_path], 1, "not a valid URL"),
         (["fetch", closed, "../x"], 1, "cannot be a level's name"),
+        (["fetch", closed], 2, "NAME"),
+        (["why", "http://127.0.0.1:99999"], 2, "out of range"),
         (["why", f"http://{closed}"], 3, "connection refused"),
         (["admin", "--state-dir", tmp_path, "status"], 3, "cannot reach a server"),
     ]:
@@ -208,6 +210,7 @@ def test_check(tmp_path):
     )
     for name, content, cause in [
         ("a.toml", b'[potato]\nlevel = "nope"', "no level 'nope'"),
+        ("d.toml", b'[http]\nendpoint = "bogus:1"', "cannot listen on bogus:1"),
         ("b.zip", make_zip({"../x": b""}), "'../x'"),
         ("c.zip", make_zip({"track.toml": b"laps = 0"}), "laps must be"),
     ]:

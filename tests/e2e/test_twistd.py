@@ -262,3 +262,17 @@ def test_a_disk_that_takes_no_more_is_degraded_and_not_fatal(twistd, keep):
     assert json.loads(server.get("/api/games?game=tetris"))["games"]
     obstacle.rmdir()
     eventually(lambda: server.health() == "ok")
+
+
+def test_a_client_that_closes_its_half_still_gets_its_answer(twistd, keep, big_level):
+    server = twistd(big_level[0])
+    for path, ending in (("/levels/big.zip", big_level[1]), ("/", b"</html>")):
+        sock = keep(socket.create_connection(("127.0.0.1", server.ports["http"]), 20))
+        sock.sendall(f"GET {path} HTTP/1.0\r\n\r\n".encode())
+        sock.shutdown(socket.SHUT_WR)
+        assert keep(sock.makefile("rb")).read().endswith(ending)
+    sock = keep(socket.create_connection(("127.0.0.1", server.ports["http"]), 20))
+    sock.sendall(b"GET /api/events HTTP/1.0\r\n\r\n")
+    sock.recv(1)
+    sock.shutdown(socket.SHUT_WR)
+    eventually(lambda: server.metric("http_event_streams") == 0, 5)

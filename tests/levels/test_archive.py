@@ -35,16 +35,16 @@ def test_an_unsafe_member_is_named(member):
 @pytest.mark.parametrize(
     ("archive", "limits", "cause"),
     [
-        (make_zip({"a": bytes(999)}), {"levels_max_size": 999}, "larger than 999"),
+        (make_zip({"a": bytes(999)}), {"max_size": 999}, "larger than 999"),
         (
             make_zip({"big": bytes(10**6)}, 8),
-            {"levels_max_unpacked": 9},
+            {"max_unpacked": 9},
             "'big': it unpacks",
         ),
-        (make_zip(dict.fromkeys("abc", b"")), {"levels_max_members": 2}, "more than 2"),
+        (make_zip(dict.fromkeys("abc", b"")), {"max_members": 2}, "more than 2"),
         (
             make_zip(dict.fromkeys(map(str, range(12000)), b"")),
-            {"levels_max_members": 9},
+            {"max_members": 9},
             "than 9",
         ),
         (make_zip({"a": b"", "A": b""}), {}, "same name"),

@@ -125,7 +125,7 @@ def test_a_bad_download_installs_nothing(net, cache, scripted, response, error, 
 
 def test_the_limit_holds_without_a_content_length(net, tmp_path, scripted):
     url, _ = scripted(b"HTTP/1.0 200 OK\r\n\r\n" + ARCHIVE)
-    cache = LevelCache(net.host(), tmp_path, LevelLimits(levels_max_size=1000))
+    cache = LevelCache(net.host(), tmp_path, LevelLimits(max_size=1000))
     with pytest.raises(LevelError, match="larger than 1000"):
         net.run(cache.fetch(url))
 
@@ -140,3 +140,23 @@ def test_cancelling_frees_the_url_for_the_next_fetch(net, cache, scripted, momen
     with pytest.raises(CancelledError):
         net.run(fetching)
     assert net.run(cache.fetch(url)).sha256 == SHA256
+
+
+def test_a_busy_server_and_an_unmarked_cut_are_retried(net, cache, scripted):
+    rest = f"Content-Range: bytes 2000-{len(ARCHIVE) - 1}/{len(ARCHIVE)}"
+    url, _ = scripted(
+        f"HTTP/1.0 200 OK\r\n{ETAG}\r\n\r\n".encode() + ARCHIVE[:2000],
+        reply(503),
+        reply(206, ARCHIVE[2000:], ETAG, rest),
+    )
+    assert net.run(cache.fetch(url)).sha256 == SHA256
+
+
+def test_tighter_limits_do_not_delete_another_programs_copy(net, cache, scripted):
+    url, _ = scripted(reply(200, ARCHIVE, ETAG))
+    level = net.run(cache.fetch(url))
+    with pytest.raises(LevelError, match="larger than 9"):
+        net.run(
+            LevelCache(net.host(), cache.folder, LevelLimits(max_size=9)).fetch(url)
+        )
+    assert level.path.exists()

@@ -1,11 +1,14 @@
+import itertools
+
 import attrs
 import pytest
 
 from gamelobby import ogc
 from gamelobby.errors import Unreachable
+from gamelobby.net._timing import Periodic
 from tests.support import fill, games
 
-GAME = ogc.Game(b"Tetris", b"Alice", 5000, players=1, max_players=2)
+GAME = ogc.Game(game=b"Tetris", netname=b"Alice", port=5000, players=1, max_players=2)
 
 
 def test_list(net):
@@ -76,3 +79,23 @@ def test_an_unknown_hub_is_one_warning(net, log):
     net.serve("--ogc-announce", "nowhere")
     net.advance(100)
     assert log.containing("announce") == ["Cannot announce yet: unknown host nowhere"]
+
+
+def test_a_list_ends_though_newcomers_keep_coming(net):
+    server, numbers = net.serve(), itertools.count()
+    newcomers = Periodic(net.host(), 0.7, lambda: fill(server, 1, first=next(numbers)))
+    newcomers.start()
+    assert net.run(ogc.list_games(net.host(), server.address), timeout=5)
+    newcomers.stop()
+
+
+def test_a_watch_forgets_what_the_server_has_forgotten(net):
+    server = net.serve("--no-potato")
+    fill(server, 1)
+    watch = net.run(ogc.watch(net.host(), server.address))
+    net.advance(600)
+    assert list(watch.games) == [1]
+    server.stop()
+    net.serve("--no-potato", address=server.address)
+    net.until(lambda: not watch.games, timeout=300)
+    net.run(watch.close())

@@ -145,3 +145,9 @@ def test_eight_players_end_in_agreement_despite_loss(seeds):
                 others = {each.id: each.nick for each in players if each is not player}
                 assert player.playing, seed
                 assert (player.level.name, player.roster) == ("raceway", others), seed
+
+
+def test_players_wait_their_turn_at_a_crowded_web_server(net):
+    server, net.bandwidth = serve(net, "--http-max-connections=2"), 500
+    players = [net.join(server, "p") for _ in range(4)]
+    net.until(lambda: all(player.playing for player in players))

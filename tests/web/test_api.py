@@ -209,3 +209,13 @@ def test_metrics_count_and_pass_promtool(net, server):
     assert b"evil" not in text and b"tick_lateness_seconds_bucket" in text
     assert all(line.startswith((b"#", b"gamelobby_")) for line in text.splitlines())
     subprocess.run([program("promtool"), "check", "metrics"], input=text, check=True)
+
+
+def test_a_listing_that_leaves_the_selection_is_removed(net, server):
+    (id,) = fill(server, 1)
+    stream = Connection(net, server).request("/api/events?game=tetris")
+    net.advance(1)
+    for players in (1, 2):
+        fill(server, 1, b"Other", players=players)
+    net.advance(1)
+    assert events(stream)[-1] == ("change", {"games": [], "removed": [id]})
