@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import math
+import os
 import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -102,7 +103,7 @@ class Option:
         if {"Cc", "Cs"} & set(map(unicodedata.category, given.strip())):
             raise ValueError("holds a control character, or bytes that are not text")
         if self.kind is Path:
-            return folder / Path(given.strip()).expanduser()
+            return folder / os.path.expanduser(given.strip())
         return self.declared.parse(given.strip())
 
     def _read_number(self, given: Any, typed: bool) -> float:

@@ -6,6 +6,7 @@ datagram, so addresses from the network are handled as plain integers.
 """
 
 import ipaddress
+import re
 import socket
 from collections.abc import Iterable
 from enum import IntEnum, auto
@@ -53,7 +54,7 @@ def _canonical(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> str:
 
 def parse_network(text: str) -> Network:
     try:
-        network = ipaddress.ip_network(text, strict=False)
+        network = ipaddress.ip_network(re.sub("%[^/]*", "", text), strict=False)
     except ValueError:
         raise ValueError(f"{text!r} is not an IP address or range") from None
     first = network.network_address

@@ -1,8 +1,6 @@
 """Who is watching, and when each of them gets a turn."""
 
 import random
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from gamelobby._lobby import Lobby
@@ -27,6 +25,7 @@ _TURN_STEPS = 128
 # The wait for an empty budget. It varies so that no watcher is always first.
 _STARVED_SECONDS = (0.2, 0.4)
 _REMEMBERED_REMOVALS = 16384
+_REMEMBERED_EVICTIONS = 4096
 
 TOO_MANY_WATCHERS = Reason(
     "too-many-watchers",
@@ -52,10 +51,12 @@ class Browsers:
         self._feeds: dict[bytes | None, Feed] = {}
         # The game and host of each id in a feed's log of removals.
         self._removed: Bounded[int, tuple[bytes, str]] = Bounded(_REMEMBERED_REMOVALS)
+        # What evicted browsers hold, lest one that asks again be given too many.
+        self._evicted: Bounded[Socket, dict[int, None]] = Bounded(_REMEMBERED_EVICTIONS)
+        self._removal_table = lobby.store.table("ogc-removals")
         self._expiry: Deadlines[Socket] = Deadlines(self._clock, self.drop)
         self._turns: Deadlines[Socket] = Deadlines(self._clock, self._take_turn)
         self._random = random.Random(0)
-        self._unsubscribe: Callable[[], None] = lambda: None
 
     def __len__(self) -> int:
         return len(self._watchers)
@@ -63,6 +64,7 @@ class Browsers:
     def start(self) -> None:
         self._unsubscribe = self._registry.subscribe(self._changed)
         self._table.restore(self._restore)
+        self._removal_table.restore(self._restore_removals)
         self._expiry.start()
         self._turns.start()
 
@@ -70,8 +72,19 @@ class Browsers:
         self._unsubscribe()
         self._expiry.stop()
         self._turns.stop()
+        heard: dict[Feed, int] = {}
         for watcher in self._watchers.values():
             self._save(watcher, owed=watcher.behind())
+            place = watcher.removals_heard
+            heard[watcher.feed] = min(place, heard.get(watcher.feed, place))
+        unheard = {
+            id for feed, place in heard.items() for id in feed.removed.since(place)
+        }
+        if unheard:
+            removals = [(id, *self._removed[id]) for id in unheard]
+            self._removal_table.put(
+                "unheard", [(i, g.decode("latin-1"), h) for i, g, h in removals]
+            )
 
     def ask(self, peer: Peer, game: bytes | None) -> None:
         watcher = self._enter(peer, game, self._clock.seconds() + self.settings.watch)
@@ -104,6 +117,7 @@ class Browsers:
             self.drop(socket)
         watcher = self._watchers.pop(socket, None) or self._make(peer, game)
         watcher.peer, watcher.deadline = peer, deadline
+        watcher.view = self._server._view(peer)
         self._watchers[socket] = watcher
         self._expiry.set(socket, deadline)
         neighbours = self._by_origin.setdefault(origin, {})
@@ -116,8 +130,10 @@ class Browsers:
     def _trim(self, sockets: dict[Socket, Any], limit: int) -> None:
         while len(sockets) > limit:
             oldest = next(iter(sockets))
-            peer = self._watchers[oldest].peer
-            self._server._refuse(peer, "request for a list", TOO_MANY_WATCHERS)
+            watcher = self._watchers[oldest]
+            self._server._refuse(watcher.peer, "request for a list", TOO_MANY_WATCHERS)
+            if isinstance(watcher, CappedWatcher):
+                self._evicted.put(oldest, watcher.held)
             self.drop(oldest)
 
     def _make(self, peer: Peer, game: bytes | None) -> Watcher:
@@ -125,10 +141,17 @@ class Browsers:
             self._feeds[game] = Feed(game, self._registry.ids(game))
         feed, view = self._feeds[game], self._server._view(peer)
         feed.watchers += 1
-        entry, saw = partial(self._entry, view), partial(self._saw, view)
-        if cap := game and self.settings.cap_for(game):
-            return CappedWatcher(peer, feed, entry, saw, cap)
-        return Watcher(peer, feed, entry, saw)
+        if not (cap := game and self.settings.cap_for(game)):
+            return Watcher(peer, view, feed, self._entry, self._saw)
+        watcher = CappedWatcher(peer, view, feed, self._entry, self._saw, cap)
+        held = self._evicted.pop((peer.host, peer.port), {})
+        # Those that are gone stay in, to be answered with a DELENTRY.
+        watcher.held = {
+            id: None
+            for id in held
+            if (x := self._registry.get(id)) is None or x.game.lower() == game
+        }
+        return watcher
 
     def _tidy(self, feed: Feed) -> None:
         # A feed outlives its watchers: building one takes a pass over the list,
@@ -163,7 +186,7 @@ class Browsers:
         old, new = (x.game.lower() if x else None for x in (before, after))
         if before and old != new:
             # The feed of all games keeps a listing that merely changes its game.
-            self._log_removal(id, before, self._feeds_of(old, with_all=not after))
+            self._log_removal(id, before.game.lower(), before.host, with_all=not after)
         for feed in self._feeds_of(new) if after else ():
             feed.removed.discard(id)
             feed.listed.add(id)
@@ -173,11 +196,12 @@ class Browsers:
         keys = (game, None) if with_all else (game,)
         return [self._feeds[key] for key in keys if key in self._feeds]
 
-    def _log_removal(self, id: int, listing: Listing, feeds: list[Feed]) -> None:
+    def _log_removal(self, id: int, game: bytes, host: str, with_all: bool) -> None:
+        feeds = self._feeds_of(game, with_all)
         if any(feed.watchers for feed in feeds):
             if id in self._removed:
                 self._unlog(id, self._removed[id][0])
-            if oldest := self._removed.put(id, (listing.game.lower(), listing.host)):
+            if oldest := self._removed.put(id, (game, host)):
                 self._unlog(oldest[0], oldest[1][0])
         for feed in feeds:
             feed.listed.discard(id)
@@ -253,6 +277,12 @@ class Browsers:
         if record["owed"] or not all(map(self._registry.get, record["held"])):
             watcher.ask()
         self._turns.set((peer.host, peer.port), self._clock.seconds())
+
+    def _restore_removals(self, key: str, removals: Any, deadline: None) -> None:
+        self._removal_table.delete(key)
+        for id, game, host in removals:
+            if self._registry.get(id) is None:
+                self._log_removal(id, game.encode("latin-1"), host, with_all=True)
 
 
 def _key(socket: Socket) -> str:

@@ -7,7 +7,7 @@ that log: at its start it gets the whole list, and at its end just the news.
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -44,6 +44,11 @@ class Log:
             if self._latest.get(self._ids[index]) == self._stamps[index]:
                 return self._stamps[index], self._ids[index]
         return None
+
+    def since(self, stamp: int) -> Iterator[int]:
+        while found := self.after(stamp):
+            stamp, id = found
+            yield id
 
 
 class Feed:

@@ -13,6 +13,7 @@ from gamelobby.ogc import _wire as wire
 from gamelobby.ogc._browsers import Browsers
 from gamelobby.ogc._settings import OGCSettings
 from gamelobby.registry import Listing
+from gamelobby.registry._listing import shared
 
 _DETAILS = {each: MappingProxyType({"nettype": each}) for each in wire.NETTYPES}
 
@@ -57,14 +58,14 @@ class OGCServer(DatagramServer[wire.Request]):
             host=peer.host,
             port=game.port or peer.port,
             key=_key(transport, game.game, game.netname),
-            game=game.game,
+            game=shared(game.game),
             name=game.netname,
-            version=game.version,
-            status=game.status,
+            version=shared(game.version),
+            status=shared(game.status),
             players=game.players,
             max_players=game.max_players,
             details=_DETAILS[game.nettype],
-            data=b"%d" % peer.port,
+            data=shared(b"%d" % peer.port),
         )
         self._registry.publish(listing, self._settings.expiry)
 

@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from gamelobby.net import Peer
+from gamelobby.net._view import View
 from gamelobby.ogc._feed import Feed
 from gamelobby.ogc._wire import DelEntry, Entry, Reply
 
@@ -14,23 +15,25 @@ _REPEATS = 3
 
 class Watcher:
     """
-    :param entry: Makes this watcher's ENTRY for an id, if it may see that game.
+    :param entry: Makes the ENTRY for an id, if that game is in view.
     :param saw: Says whether it could have seen a game that has been removed.
     """
 
     def __init__(
         self,
         peer: Peer,
+        view: View,
         feed: Feed,
-        entry: Callable[[int], Entry | None],
-        saw: Callable[[int], bool],
+        entry: Callable[[View, int], Entry | None],
+        saw: Callable[[View, int], bool],
     ) -> None:
         self.peer = peer
+        self.view = view
         self.feed = feed
         self.deadline = 0.0
         # A reply that has been chosen, and waits for the budget.
         self.unsent: bytes | None = None
-        self._entry = entry
+        self._entry_for = entry
         self._saw = saw
         self._listed = feed.listed.end
         self._removed = feed.removed.end
@@ -45,8 +48,14 @@ class Watcher:
         self._wants_list = True
 
     def behind(self) -> bool:
-        owed = self._wants_list or self.unsent or self.feed.listed.after(self._listed)
-        return bool(owed or self.feed.removed.after(self._removed))
+        return bool(
+            self._wants_list or self.unsent or self.feed.listed.after(self._listed)
+        )
+
+    @property
+    def removals_heard(self) -> int:
+        """Its place in the feed's log of removals."""
+        return self._removed - bool(self.unsent and self.unsent.startswith(b"DEL"))
 
     def replies(self) -> Iterator[Reply | None]:
         """Yield what is owed, removals first. ``None`` is a step that found nothing."""
@@ -56,8 +65,11 @@ class Watcher:
         self._removed = self.feed.removed.end
         yield from self._entries()
 
+    def _entry(self, id: int) -> Entry | None:
+        return self._entry_for(self.view, id)
+
     def _forget(self, id: int) -> bool:
-        return self._saw(id)
+        return self._saw(self.view, id)
 
     def _changes(self) -> Iterator[int]:
         while found := self.feed.listed.after(self._listed):
@@ -79,12 +91,13 @@ class CappedWatcher(Watcher):
     def __init__(
         self,
         peer: Peer,
+        view: View,
         feed: Feed,
-        entry: Callable[[int], Entry | None],
-        saw: Callable[[int], bool],
+        entry: Callable[[View, int], Entry | None],
+        saw: Callable[[View, int], bool],
         cap: int,
     ) -> None:
-        super().__init__(peer, feed, entry, saw)
+        super().__init__(peer, view, feed, entry, saw)
         self.held: dict[int, None] = {}
         self._cap = cap
         self._dropped: deque[int] = deque(maxlen=2 * cap)

@@ -44,12 +44,16 @@ class Rotation:
             reasons = "; ".join(f"{k}: {why}" for k, why in self._refused.items())
             raise ConfigError(f"world {world.name} can play no level ({reasons})")
         self._position = 0
+        # The operator may choose a level that is not in the rotation.
+        self._chosen = False
         self._key = self._keys()[0]
         library.subscribers.append(lambda: Deferred.fromCoroutine(self._refresh()))
 
     @property
     def current(self) -> Course:
         """The newest playable version of the level whose turn it is."""
+        if not self._chosen and self._key not in self._keys():
+            self.advance()
         return self._courses[self._key]
 
     def set_names(self, names: Sequence[str]) -> None:
@@ -65,12 +69,12 @@ class Rotation:
         if not self._order:  # Levels may have come and gone.
             self._position = keys.index(self._key) if self._key in keys else -1
         self._position = (self._position + 1) % len(keys)
-        self._key = keys[self._position]
+        self._key, self._chosen = keys[self._position], False
 
     def choose(self, name: str) -> None:
         if fold(name) not in self._courses:
             raise CommandError(self._explain(name))
-        self._key = fold(name)
+        self._key, self._chosen = fold(name), True
         if self._key in self._order:
             self._position = self._order.index(self._key)
 

@@ -36,6 +36,8 @@ class Client:
     pinged_at: float = 0
     # Whether it has the level. It plays if it has a seat as well.
     ready: bool = False
+    # Its next READY may be a routine one, about an older level of the same name.
+    outdated: bool = False
     loading_since: float = 0
     level_due: float = 0
     level_wait: float = 0

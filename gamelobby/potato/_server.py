@@ -175,6 +175,9 @@ class PotatoServer(DatagramServer[wire.Message]):
         assert self._round is not None
         if level and fold(level) != fold(self._round.level.name):
             self._send_level(client)
+        elif level and client.outdated:
+            client.outdated = False
+            self._send_level(client)
         elif client.id in self._round.playing:
             self._roster.restate(client, self._round.playing.values(), self._ticker.now)
         else:
@@ -184,7 +187,6 @@ class PotatoServer(DatagramServer[wire.Message]):
                 and len(self._seats.seated) < self._settings.max_players
             ):
                 self._seats.seat(client)
-                self._publish()
             self._play(client)
 
     def _play(self, client: Client) -> None:
@@ -202,13 +204,12 @@ class PotatoServer(DatagramServer[wire.Message]):
         assert self._round is not None
         if reason:
             self._tell(client, wire.encode(wire.Quit(reason)))
-        had_seat = client.id in self._seats.seated
         self._seats.remove(client)
         self._roster.left(client, self._ticker.now)
         self._round.leave(client)
         if not self._seats:
             self._close()
-        if had_seat:
+        if client.proven:
             self._publish()
 
     def _evict(self, network: Network) -> None:
@@ -263,9 +264,12 @@ class PotatoServer(DatagramServer[wire.Message]):
 
     def _change_level(self) -> None:
         if self._round is not None:
+            old, new = self._round.level, self._rotation.current.level
+            replaced = fold(old.name) == fold(new.name) and old.sha256 != new.sha256
             self._start_round()
             self._roster.new_round()
             for client in self._seats:
+                client.outdated = replaced
                 self._begin_loading(client)
                 self._send_level(client)
         self._publish()
@@ -333,7 +337,7 @@ class PotatoServer(DatagramServer[wire.Message]):
             name=self._settings.name.encode(),
             version=__version__.encode(),
             status=self._level_name().encode(),
-            players=len(self._seats.seated),
+            players=self._seats.proven,
             max_players=self._settings.max_players,
             verified=True,
             details={"world": self._world.name, "level": self._level_name()},
@@ -351,8 +355,6 @@ class PotatoServer(DatagramServer[wire.Message]):
 
     def reconfigure(self, settings: PotatoSettings) -> None:
         self._rotation.set_names(settings.level)
-        if self._round is None and settings.level != self._settings.level:
-            self._rotation.advance()
         self._settings = settings
         self._publish()
 

@@ -8,11 +8,10 @@ and a disk that recovers is simply used again.
 import itertools
 import json
 import sqlite3
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
-
-import attrs
 
 from gamelobby.errors import ConfigError
 
@@ -31,12 +30,12 @@ PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
 
-_PUT = "REPLACE INTO records VALUES {}"
-_EXTEND = """
+PUT = "REPLACE INTO records VALUES {}"
+EXTEND = """
 UPDATE records SET deadline = column3 FROM (VALUES {})
 WHERE kind = column1 AND key = column2
 """
-_DELETE = """
+DELETE = """
 DELETE FROM records WHERE (kind, key) IN (SELECT column1, column2 FROM (VALUES {}))
 """
 
@@ -45,15 +44,6 @@ DELETE FROM records WHERE (kind, key) IN (SELECT column1, column2 FROM (VALUES {
 _ROWS_AT_ONCE = 240
 
 Row = tuple[str, str, float | None, Any]
-
-
-@attrs.define
-class Changes:
-    """Rows laid end to end: of all four columns, the first three, the first two."""
-
-    put: list[object] = attrs.Factory(list)
-    extended: list[object] = attrs.Factory(list)
-    deleted: list[object] = attrs.Factory(list)
 
 
 class Damaged(Exception):
@@ -101,26 +91,32 @@ def read(path: Path) -> list[Row]:
         raise Damaged("a record in it cannot be read") from None
 
 
-def write(path: Path, changes: Changes) -> None:
-    """Apply a batch, whole or not at all."""
+@contextmanager
+def writing(path: Path) -> Iterator[Callable[..., None]]:
+    """
+    Yield a function that takes a statement and one row for it. The rows, at most
+    one for each record, are applied all together or not at all.
+    """
+    queued: dict[str, list[tuple[object, ...]]] = {PUT: [], EXTEND: [], DELETE: []}
+
+    def execute(statement: str) -> None:
+        if rows := queued[statement]:
+            marks = ",".join(["(" + ",".join("?" * len(rows[0])) + ")"] * len(rows))
+            connection.execute(statement.format(marks), list(itertools.chain(*rows)))
+            rows.clear()
+
+    def queue(statement: str, *row: object) -> None:
+        queued[statement].append(row)
+        if len(queued[statement]) == _ROWS_AT_ONCE:
+            execute(statement)
+
     with closing(sqlite3.connect(path, timeout=1)) as connection:
         if not _version(connection, path):
             connection.executescript(_SCHEMA)
         with connection:
-            _in_bulk(connection, _PUT, 4, changes.put)
-            _in_bulk(connection, _EXTEND, 3, changes.extended)
-            _in_bulk(connection, _DELETE, 2, changes.deleted)
-
-
-def _in_bulk(
-    connection: sqlite3.Connection, statement: str, width: int, values: list[object]
-) -> None:
-    marks, step = "(" + ",".join("?" * width) + ")", width * _ROWS_AT_ONCE
-    for start in range(0, len(values), step):
-        some = values[start : start + step]
-        connection.execute(
-            statement.format(",".join([marks] * (len(some) // width))), some
-        )
+            yield queue
+            for statement in queued:
+                execute(statement)
 
 
 def set_aside(path: Path) -> Path:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from types import MappingProxyType
 from typing import Any
 
@@ -45,6 +46,12 @@ class Listing:
     data: bytes = b""
 
 
+@lru_cache(1024)
+def shared(text: bytes) -> bytes:
+    """Return one copy of a text that many listings are likely to hold."""
+    return text
+
+
 def identity(listing: Listing) -> Identity:
     return listing.protocol, listing.host, listing.port, listing.key
 
@@ -74,11 +81,9 @@ def from_record(record: Any) -> Listing:
     """Read a record, or raise ``ValueError``. Unknown keys are skipped."""
     try:
         fields = {name: record[name] for name in _PLAIN}
-        listing = Listing(
-            **fields,
-            **{name: record[name].encode("latin-1") for name in _BYTES},
-            details=record["details"] or _NO_DETAILS,
-        )
+        for name in _BYTES:
+            fields[name] = shared(record[name].encode("latin-1"))
+        listing = Listing(**fields, details=record["details"] or _NO_DETAILS)
         if (
             all(type(fields[name]) is kind for name, kind in _PLAIN.items())
             and all(map(_is_detail, listing.details.values()))

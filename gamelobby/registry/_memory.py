@@ -8,6 +8,7 @@ every claim itself; in a cluster, one entry may rest on a claim from each node.
 from collections import Counter
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
+from itertools import filterfalse
 from typing import NamedTuple
 
 import attrs
@@ -41,6 +42,11 @@ class Claim(NamedTuple):
     listing: Listing
     heard: float
     deadline: float
+
+    @property
+    def hosted(self) -> bool:
+        """Whether some node's own process runs the game."""
+        return self.listing.host == HOSTED or self.node.endswith("/" + HOSTED)
 
 
 @attrs.define(eq=False, weakref_slot=False)
@@ -80,7 +86,7 @@ class Registry(Service):
         self._by_origin: dict[str, list[Entry]] = {}
         # Dicts serve as sets that remember their order.
         self._by_game: dict[bytes, dict[int, None]] = {}
-        self._shown: dict[int, None] = {}
+        self._hidden: set[int] = set()
         self._unverified: dict[int, None] = {}
         self._deadlines: Deadlines[int] = Deadlines(clock, self._expire)
         self._subscribers: tuple[Subscriber, ...] = ()
@@ -95,6 +101,7 @@ class Registry(Service):
 
     def startService(self) -> None:
         Service.startService(self)
+        self.enforce_allowed_games()
         self._deadlines.start()
 
     def stopService(self) -> None:
@@ -115,9 +122,9 @@ class Registry(Service):
         return entry.id if entry else None
 
     def ids(self, game: bytes | None = None) -> list[int]:
-        return list(
-            self._shown if game is None else self._by_game.get(game.lower(), ())
-        )
+        if game is None:
+            return list(filterfalse(self._hidden.__contains__, self._entries))
+        return list(self._by_game.get(game.lower(), ()))
 
     def entry(self, which: Identity) -> Entry | None:
         return self._by_identity.get(which)
@@ -159,7 +166,11 @@ class Registry(Service):
         self._reflect(entry, claim, Event.RENEWED)
 
     def learn(self, claim: Claim, id: int | None = None) -> int | None:
-        """Take in a claim that has met its quota elsewhere, or before a restart."""
+        """
+        Take in a claim that has met its quota on another node. With an *id* it is
+        from before a restart, and goes in regardless: if it must go, watchers
+        are to hear of that.
+        """
         return self._take(claim, Event.LEARNT, id)
 
     def remove(self, id: int, reason: Reason = reasons.SIGNED_OFF) -> None:
@@ -179,19 +190,19 @@ class Registry(Service):
     def enforce_allowed_games(self) -> None:
         for entry in self.entries():
             listing = entry.listing
-            if not self._guard.allows(listing.game) and listing.host != HOSTED:
+            if not self._guard.allows(listing.game) and not entry.claims[0].hosted:
                 self._evict(entry, reasons.NOT_ALLOWED, display(listing.game))
 
     def _take(self, claim: Claim, event: Event, id: int | None = None) -> int | None:
         listing = claim.listing
         entry = self._by_identity.get(identity(listing))
-        if not self._guard.allows(listing.game) and listing.host != HOSTED:
+        if not (self._guard.allows(listing.game) or claim.hosted or id):
             self._note(listing, reasons.NOT_ALLOWED, display(listing.game))
             if entry:
                 self.withdraw(entry)
             return None
         if entry is None:
-            if not self._admit(listing, quota=event is Event.MADE):
+            if not (id or self._admit(listing, quota=event is Event.MADE)):
                 return None
             entry = Entry(id or self._new_id(), listing, (claim,))
             self._add(entry)
@@ -310,8 +321,12 @@ class Registry(Service):
             self._unverified[id] = None
         else:
             self._unverified.pop(id, None)
-        before = None if before is None or before.hidden else before
-        after = None if after is None or after.hidden else after
+        if before and before.hidden:
+            self._hidden.remove(id)
+            before = None
+        if after and after.hidden:
+            self._hidden.add(id)
+            after = None
         if before is after:
             return
         if not (before and after and before.game == after.game):
@@ -329,14 +344,12 @@ class Registry(Service):
     def _refile(self, id: int, before: Listing | None, after: Listing | None) -> None:
         if before:
             game = before.game.lower()
-            del self._shown[id], self._by_game[game][id]
+            del self._by_game[game][id]
             if not self._by_game[game]:
                 del self._by_game[game]
             self.counts[before.protocol] -= 1
         if after:
-            self._by_game.setdefault(after.game.lower(), {})[id] = self._shown[id] = (
-                None
-            )
+            self._by_game.setdefault(after.game.lower(), {})[id] = None
             self.counts[after.protocol] += 1
 
     def _reflect(self, entry: Entry, claim: Claim, event: Event) -> None:

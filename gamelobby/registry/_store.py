@@ -93,13 +93,15 @@ class Store(Part, Service):
     def __init__(self, reactor: Any, wall: Callable[[], float], folder: Path) -> None:
         self._reactor = reactor
         self._wall = wall
-        self._path = folder / FILE_NAME
+        self.path = folder / FILE_NAME
         self._tables: dict[str, Table] = {}
         self._saved: dict[str, list[tuple[str, Any, float | None]]] = defaultdict(list)
         self._lock = DeferredLock()
         self._timer = Periodic(reactor, _FLUSH_SECONDS, self._flush_soon)
         self._faults = Faults(_log)
         self._problem = ""
+        # Why the file and memory differ, in a way that no later write will mend.
+        self._gap = ""
         self._writes = self._failures = 0
         self.whole = False
         self.before_write: list[Callable[[bool], object]] = []
@@ -112,17 +114,18 @@ class Store(Part, Service):
     def _read(self) -> None:
         try:
             try:
-                rows = database.read(self._path)
+                rows = database.read(self.path)
             except database.Damaged as damage:
                 _log.warn(
                     "{path} is damaged ({why}); moved it to {new} and starting empty",
-                    path=str(self._path),
+                    path=str(self.path),
                     why=str(damage),
-                    new=database.set_aside(self._path).name,
+                    new=database.set_aside(self.path).name,
                 )
                 return
         except (sqlite3.Error, OSError) as error:
             self._failed(error)
+            self._gap = "the saved state could not be read; restart to load it"
             return
         self.whole = True
         skew = self._skew()
@@ -179,20 +182,23 @@ class Store(Part, Service):
         return batch
 
     def _write(self, batch: dict[str, _Pending], skew: float) -> None:
-        changes = database.Changes()
-        for kind, pending in batch.items():
-            encode = self._tables[kind].encode
-            for key, record in pending.items():
-                if record is None:
-                    changes.deleted += (kind, str(key))
-                    continue
-                value, deadline = record
-                due = None if deadline is None else deadline + skew
-                if value is _SAME_VALUE:
-                    changes.extended += (kind, str(key), due)
-                else:
-                    changes.put += (kind, str(key), due, json.dumps(encode(value)))
-        database.write(self._path, changes)
+        if self._writes and not self._gap and not self.path.exists():
+            self._gap = "the file was removed; older state will not survive a restart"
+        with database.writing(self.path) as queue:
+            for kind, pending in batch.items():
+                encode = self._tables[kind].encode
+                for key, record in pending.items():
+                    if record is None:
+                        queue(database.DELETE, kind, str(key))
+                        continue
+                    value, deadline = record
+                    due = None if deadline is None else deadline + skew
+                    if value is _SAME_VALUE:
+                        queue(database.EXTEND, kind, str(key), due)
+                    else:
+                        queue(
+                            database.PUT, kind, str(key), due, json.dumps(encode(value))
+                        )
 
     def _put_back(self, batch: dict[str, _Pending], error: Exception) -> None:
         if not isinstance(error, sqlite3.Error | OSError | ConfigError):
@@ -206,7 +212,7 @@ class Store(Part, Service):
         if not self._problem:
             _log.warn(
                 "Cannot save state in {path} ({why}); carrying on from memory",
-                path=str(self._path),
+                path=str(self.path),
                 why=str(error),
             )
         # /healthz is public, and an OSError's own text would name the path.
@@ -221,7 +227,7 @@ class Store(Part, Service):
     def health(self) -> Health:
         if self._problem:
             return Health("degraded", f"cannot save: {self._problem}")
-        return Health()
+        return Health("degraded", self._gap) if self._gap else Health()
 
     def metrics(self) -> Iterable[Metric]:
         yield GaugeMetricFamily(

@@ -20,9 +20,9 @@ from gamelobby.torque._filter import (
     bits,
     row_of,
 )
+from gamelobby.torque._listing import PROTOCOL
 from gamelobby.torque._messages import Filter, Info, Type
 
-PROTOCOL = "torque"
 # Few games send more than a few different queries.
 _CACHED_LISTS = 64
 _SCOPE_BITS = {

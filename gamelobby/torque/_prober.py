@@ -7,29 +7,27 @@ heartbeat starts a poll at once; otherwise they come at the polling interval.
 
 import os
 import random
-from collections.abc import Iterator, Mapping
-from functools import lru_cache
-from types import MappingProxyType
+from collections.abc import Iterator
 from typing import Any
 
 import attrs
 
 from gamelobby._lobby import Lobby
-from gamelobby._text import display
 from gamelobby.net import DatagramServer, Peer
-from gamelobby.net._address import Network, within
+from gamelobby.net._address import Network, join_host_port, within
 from gamelobby.net._bounded import Bounded
 from gamelobby.net._journal import Reason
+from gamelobby.net._routes import Route, SocketAddress
 from gamelobby.net._timing import Deadlines
 from gamelobby.registry import Listing
-from gamelobby.registry._listing import Detail
 from gamelobby.registry._memory import Entry
 from gamelobby.torque import _messages as messages
 from gamelobby.torque import _wire as wire
-from gamelobby.torque._index import PROTOCOL
+from gamelobby.torque._listing import PROTOCOL, describe
 from gamelobby.torque._messages import PLAIN_STRINGS, Type
 from gamelobby.torque._settings import TorqueSettings
 
+_INFO_REQUEST = Type.INFO_REQUEST.value
 _TRIES = 3
 _RETRY_SECONDS = 2
 _MISSED_POLLS = 3
@@ -57,9 +55,12 @@ STOPPED_ANSWERING = Reason(
 Socket = tuple[str, int]
 
 
-@attrs.define(weakref_slot=False)
+@attrs.define(eq=False, weakref_slot=False)
 class _Probe:
-    peer: Peer
+    socket: Socket
+    # Not a Peer, which would take three more objects for each server.
+    address: SocketAddress
+    route: Route
     beat_at: float
     key: int = 0
     # Requests sent under the key. None is outstanding if this is 0.
@@ -75,43 +76,6 @@ def _random_keys() -> Iterator[int]:
         yield from memoryview(os.urandom(4096)).cast("I")
 
 
-@lru_cache(1024)
-def _details(
-    mission_type: bytes, regions: int, bots: int, cpu: int, status: int
-) -> Mapping[str, Detail]:
-    return MappingProxyType(
-        {
-            "mission_type": display(mission_type),
-            "regions": regions,
-            "bots": bots,
-            "cpu_mhz": cpu,
-            "dedicated": bool(status & messages.DEDICATED),
-            "password": bool(status & messages.PASSWORD),
-            "linux": bool(status & messages.LINUX),
-        }
-    )
-
-
-def _describe(peer: Peer, info: messages.Info, old: Listing | None) -> Listing:
-    return Listing(
-        protocol=PROTOCOL,
-        host=peer.host,
-        port=peer.port,
-        game=info.game_type,
-        name=old.name if old else b"",
-        version=b"%d" % info.version,
-        status=old.status if old else b"",
-        players=info.players,
-        max_players=info.max_players,
-        verified=True,
-        hidden=info.private,
-        details=_details(
-            info.mission_type, info.regions, info.bots, info.cpu, info.status
-        ),
-        data=wire.encode_info(info),
-    )
-
-
 class Prober:
     def __init__(
         self, server: DatagramServer[Any], lobby: Lobby, settings: TorqueSettings
@@ -119,49 +83,60 @@ class Prober:
         self.settings = settings
         self._server = server
         self._clock = lobby.reactor
+        self._guard = lobby.guard
         self._registry = lobby.registry
         self._keys = _random_keys()
         self._listed: dict[Socket, _Probe] = {}
         self._candidates: Bounded[Socket, _Probe] = Bounded(_MAX_CANDIDATES)
-        self._due: Deadlines[Socket] = Deadlines(self._clock, self._time_is_up)
+        self._routes = lobby.store.table("torque-route")
+        self._due: Deadlines[_Probe] = Deadlines(self._clock, self._time_is_up)
 
     def start(self) -> None:
         """Take up polling the servers that were listed before a restart."""
+        # A NAT lets a poll through only from the address that was contacted.
+        contacted: dict[str, str] = {}
+        self._routes.restore(lambda id, local, _: contacted.update({id: local}))
         for entry in self._registry.entries():
             listing, claim = entry.listing, entry.claim()
             if not (claim and listing.protocol == PROTOCOL and listing.verified):
                 continue
             socket = (listing.host, listing.port)
-            if peer := self._server._peer_at(*socket):
-                self._listed[socket] = _Probe(
-                    peer, claim.deadline - self.settings.expiry
+            local = contacted.pop(join_host_port(*socket), "")
+            if peer := self._server._peer_at(*socket, local):
+                beat_at = claim.deadline - self.settings.expiry
+                self._listed[socket] = probe = _Probe(
+                    socket, peer._address, peer._route, beat_at
                 )
                 delay = self.settings.poll * random.uniform(0.5, 1)
-                self._due.set(socket, self._clock.seconds() + delay)
+                self._due.set(probe, self._clock.seconds() + delay)
+        for stale in contacted:
+            self._routes.delete(stale)
         self._due.start()
 
     def stop(self) -> None:
         self._due.stop()
 
     def evict(self, network: Network) -> None:
-        for socket in [each for each in self._candidates if within(each[0], network)]:
-            self._forget(socket)
+        for probe in list(self._candidates.values()):
+            if within(probe.socket[0], network):
+                self._forget(probe)
 
     def heartbeat(self, peer: Peer) -> None:
         socket, now = (peer.host, peer.port), self._clock.seconds()
-        entry = self._entry(socket)
+        probe, entry = self._find(socket), self._entry(socket)
         claim = entry and entry.claim()
-        if claim is None and socket in self._listed:
-            self._forget(socket)
-        probe = self._find(socket)
+        if probe and claim is None and socket in self._listed:
+            self._forget(probe)
+            probe = None
         if probe is None:
-            probe = _Probe(peer, now)
+            probe = _Probe(socket, socket, peer._route, now)
             if oldest := self._candidates.put(socket, probe):
-                self._due.discard(oldest[0])
+                self._due.discard(oldest[1])
             self._server._refuse(peer, "heartbeat", VERIFYING)
-        probe.peer, probe.beat_at = peer, now
-        if claim and (claim.listing.verified or self.settings.no_verify):
-            assert entry is not None
+        if probe.address != peer._address:
+            probe.address = peer._address
+        probe.route, probe.beat_at = peer._route, now
+        if entry and claim and (claim.listing.verified or self.settings.no_verify):
             self._registry.renew(entry, claim, self.settings.expiry)
         elif self.settings.no_verify:
             unverified = Listing(
@@ -170,41 +145,39 @@ class Prober:
             self._registry.publish(unverified, self.settings.expiry)
         if probe.tries:
             # Under the same key: a forged heartbeat must not void a true answer.
-            self._ask(probe, Type.INFO_REQUEST, 0, probe.key)
+            self._server.send(peer, wire.HEADER.pack(_INFO_REQUEST, 0, probe.key))
         else:
-            self._try(socket, probe, now)
+            self._try(probe, peer, now)
 
     def info(self, response: messages.InfoResponse, peer: Peer) -> bool:
-        socket, now = (peer.host, peer.port), self._clock.seconds()
-        probe = self._find(socket)
+        probe, now = self._find((peer.host, peer.port)), self._clock.seconds()
         if probe is None or not probe.tries or response.key != probe.key:
             return False
-        entry = self._entry(socket)
+        socket, entry = probe.socket, self._entry(probe.socket)
         claim = entry and entry.claim()
         if claim is None and socket in self._listed:
             return False  # It was removed while the request was on its way.
         if not (claim and response.body and claim.listing.data == response.body):
             old = entry.listing if entry else None
-            listing = _describe(peer, wire.decode_info(response.body), old)
-            if not self._publish(probe, listing):
-                self._forget(socket)
-                return True
-            if (
-                old
-                and old.details.get("mission_type") != listing.details["mission_type"]
+            if not self._publish(
+                probe, describe(socket, wire.decode_info(response.body), old)
             ):
-                probe.names_due = now
+                self._forget(probe)
+                return True
         if socket in self._candidates:
             self._listed[socket] = self._candidates.pop(socket)
-        probe.tries = probe.misses = 0
-        self._due.set(socket, now + self.settings.poll)
+            self._routes.put(join_host_port(*socket), probe.route.local)
+        probe.key = probe.tries = probe.misses = 0
+        self._due.set(probe, now + self.settings.poll)
         if probe.names_due <= now:
             probe.names_key, probe.names_due = (
                 next(self._keys),
                 now + self.settings.poll / 2,
             )
-            self._ask(probe, Type.PING_REQUEST, PLAIN_STRINGS, probe.names_key)
-            self._ask(probe, Type.GAME_INFO_REQUEST, PLAIN_STRINGS, probe.names_key)
+            for kind in (Type.PING_REQUEST, Type.GAME_INFO_REQUEST):
+                self._server.send(
+                    peer, wire.HEADER.pack(kind, PLAIN_STRINGS, probe.names_key)
+                )
         return True
 
     def names(self, key: int, peer: Peer, **fields: Any) -> bool:
@@ -229,50 +202,48 @@ class Prober:
     def _entry(self, socket: Socket) -> Entry | None:
         return self._registry.entry((PROTOCOL, socket[0], socket[1], b""))
 
-    def _forget(self, socket: Socket) -> None:
-        self._listed.pop(socket, None)
-        self._candidates.pop(socket, None)
-        self._due.discard(socket)
-
-    def _ask(self, probe: _Probe, kind: Type, flags: int, key: int) -> None:
-        self._server.send(probe.peer, wire.HEADER.pack(kind, flags, key))
+    def _forget(self, probe: _Probe) -> None:
+        if self._listed.pop(probe.socket, None):
+            self._routes.delete(join_host_port(*probe.socket))
+        self._candidates.pop(probe.socket, None)
+        self._due.discard(probe)
 
     def _retry_seconds(self) -> float:
         return min(_RETRY_SECONDS, self.settings.poll / (_TRIES + 1))
 
-    def _try(self, socket: Socket, probe: _Probe, now: float) -> None:
+    def _try(self, probe: _Probe, peer: Peer, now: float) -> None:
         if not probe.tries:
             probe.key = next(self._keys)
         probe.tries += 1
-        self._ask(probe, Type.INFO_REQUEST, 0, probe.key)
-        self._due.set(socket, now + self._retry_seconds())
+        self._server.send(peer, wire.HEADER.pack(_INFO_REQUEST, 0, probe.key))
+        self._due.set(probe, now + self._retry_seconds())
 
-    def _time_is_up(self, socket: Socket) -> None:
-        probe, entry, now = (
-            self._find(socket),
-            self._entry(socket),
+    def _time_is_up(self, probe: _Probe) -> None:
+        socket, entry, now = (
+            probe.socket,
+            self._entry(probe.socket),
             self._clock.seconds(),
         )
-        assert probe is not None
+        peer = Peer(self._guard.source(socket[0]), probe.address, probe.route)
         if socket in self._listed and not (entry and entry.claim()):
-            self._forget(socket)  # It has expired, or been removed.
+            self._forget(probe)  # It has expired, or been removed.
         elif probe.tries < _TRIES:
-            self._try(socket, probe, now)
+            self._try(probe, peer, now)
         elif socket in self._candidates:
             if not self.settings.no_verify:
-                self._give_up(probe, UNANSWERED)
-            self._forget(socket)
+                self._server._refuse(
+                    peer, "heartbeat", UNANSWERED, ago=now - probe.beat_at
+                )
+            self._forget(probe)
         elif probe.misses + 1 < _MISSED_POLLS:
             probe.tries, probe.misses = 0, probe.misses + 1
             self._due.set(
-                socket, now + self.settings.poll - _TRIES * self._retry_seconds()
+                probe, now + self.settings.poll - _TRIES * self._retry_seconds()
             )
         else:
             assert entry is not None
-            self._give_up(probe, STOPPED_ANSWERING)
+            self._server._refuse(
+                peer, "heartbeat", STOPPED_ANSWERING, ago=now - probe.beat_at
+            )
             self._registry.withdraw(entry)
-            self._forget(socket)
-
-    def _give_up(self, probe: _Probe, reason: Reason) -> None:
-        ago = self._clock.seconds() - probe.beat_at
-        self._server._refuse(probe.peer, "heartbeat", reason, ago=ago)
+            self._forget(probe)

@@ -9,7 +9,8 @@ from gamelobby.net import DatagramServer, Peer
 from gamelobby.net._address import Network
 from gamelobby.torque import _messages as messages
 from gamelobby.torque import _wire as wire
-from gamelobby.torque._index import PROTOCOL, Index, Pages
+from gamelobby.torque._index import Index, Pages
+from gamelobby.torque._listing import PROTOCOL
 from gamelobby.torque._messages import Message, Type
 from gamelobby.torque._prober import Prober
 from gamelobby.torque._settings import TorqueSettings

@@ -223,3 +223,16 @@ def test_passwords_and_certificates_are_checked_and_kept_out_of_logs(
         node = twistd(*options)
         node.expect(f"Redis is unavailable.*({cause})")
         assert node.health() == "degraded" and "s3cr" not in node.log + good.log
+
+
+def test_a_ban_that_ran_out_does_not_revive_the_one_it_replaced(cluster):
+    a, b = nodes = cluster("--allow-game=Tetris", count=2)
+    agree(nodes, "gamelobby", "gamelobby", query="protocol=potato")
+    a.admin("ban", "127.0.0.7")
+    eventually(lambda: b.metric("bans"))
+    b.stop()
+    a.admin("ban", "127.0.0.7", "--for=0.2")
+    eventually(lambda: not a.metric("bans"))
+    b.start()
+    eventually(lambda: not b.metric("bans"))
+    assert not a.metric("bans")

@@ -103,7 +103,7 @@ def test_players_are_told_of_a_shutdown(twistd, keep, launcher):
 
 @linux_only
 def test_everything_leaves_from_the_address_contacted_even_after_a_kill(twistd, keep):
-    server = twistd(interfaces=())
+    server = twistd("--torque-poll=4", interfaces=())
     # A connected socket hears nothing from any other address.
     host, watcher, engine, player = (
         keep(server.udp(name, to="127.0.0.2"))
@@ -126,6 +126,7 @@ def test_everything_leaves_from_the_address_contacted_even_after_a_kill(twistd, 
     browser = keep(server.udp("torque", to="127.0.0.3"))
     browser.send(LIST_ALL)
     assert addresses([browser.recv(999)]) == [engine.getsockname()]
+    assert [engine.recv(999)[0] for _ in range(3)] == [14, 18, 10]
     play(player)
 
 

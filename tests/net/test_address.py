@@ -44,7 +44,8 @@ def test_scopes(scope, hosts):
     }
 
 
-def test_mapped_addresses_are_ipv4():
+def test_mapped_addresses_are_ipv4_and_zones_are_dropped():
+    assert str(address.parse_network("fe80::1%eth0/64")) == "fe80::/64"
     assert address.parse_host("::FFFF:102:304") == "1.2.3.4"
     assert str(address.parse_network("::ffff:1.2.3.4/120")) == "1.2.3.0/24"
 

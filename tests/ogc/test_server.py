@@ -199,3 +199,16 @@ def test_the_oldest_watcher_makes_room(net):
         browser.ask(b"LISTALL:")
     fill(server, 1)
     assert [len(b.take(0.1)) for b in crowd + others] == [0, 0] + [1] * 10
+
+
+def test_an_evicted_bomberclone_is_still_held_to_64(net):
+    server = net.serve("--no-potato", "--ogc-max-watchers=1")
+    listed = fill(server, 100, b"BomberClone")
+    evicted, other = (Socket(net, server, "ogc") for _ in range(2))
+    for browser in (evicted, other):
+        browser.ask(SENT["listgames"], wait=1)
+    fill(server, 20, b"BomberClone", players=2)
+    server.registry.remove(listed[30])
+    again = evicted.ask(SENT["listgames"], wait=1)
+    assert ids(again, b"DELENTRY:") == [listed[30]]
+    assert sorted(ids(again)) == listed[:30] + listed[31:65]

@@ -19,7 +19,7 @@ from tests.potato.raw import (
     pong,
     serve,
 )
-from tests.support import fill, games, get, level_zip, make_zip
+from tests.support import fill, games, get, level_zip, make_zip, metric
 
 
 @pytest.fixture
@@ -177,7 +177,7 @@ def test_forged_connects_keep_nobody_out(net, server):
             net.advance(0.001)
 
     flood()
-    assert players(server) == 16
+    assert (metric(net, server, "gamelobby_potato_players"), players(server)) == (16, 0)
     real = Raw(net, server).play()
     flood()
     assert len(only(real.take(30)[-70:], GAMESTATE)) >= 60
@@ -284,3 +284,28 @@ def test_kick_and_ban(net, server):
     assert alice.take(1)[-1] == frame(QUIT, b"kicked by the operator")
     assert bob.take()[-1] == frame(QUIT, b"this address is banned")
     assert bob.ask(frame(CONNECT)) == []
+
+
+def test_a_routine_ready_does_not_vouch_for_a_replaced_level(net, tmp_path):
+    server = serve(net, "--levels", str(tmp_path))
+    bob = Raw(net, server).play()
+    (tmp_path / "raceway.zip").write_bytes(level_zip())
+    net.advance(5)
+    server.admin("level", "raceway")
+    bob.take(0.1)
+    assert bob.ask(frame(READY, b"bob", b"raceway")) == [frame(LEVEL, b"raceway")]
+    assert bob.ask(frame(READY, b"bob", b"raceway"))[0][0] == GAMESTATE
+
+
+def test_a_deleted_level_leaves_the_rotation(net, tmp_path):
+    (tmp_path / "zoo.zip").write_bytes(level_zip())
+    server = serve(net, "--levels", str(tmp_path))
+    bob = Raw(net, server).play()
+    for _ in range(2):
+        bob.ask(frame(CONTROLLER, b"finish"))
+        bob.ask(frame(READY))
+    bob.ask(frame(QUIT))
+    assert server.registry.get(1).status == b"zoo"
+    (tmp_path / "zoo.zip").unlink()
+    net.advance(5)
+    assert bob.ask(frame(CONNECT))[1] == frame(LEVEL, b"raceway")

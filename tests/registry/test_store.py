@@ -183,3 +183,34 @@ def test_a_version_1_file_opens_whole(net, start, state):
     Socket(net, server, "ogc", "100.1.1.1", 11000).ask(b"QUIT:")
     assert watcher.take() == [b"DELENTRY:2"]
     assert server.registry.publish(listing(), 1) == 4
+
+
+def test_removals_that_were_owed_or_happen_at_start_up_are_told(net, start):
+    server = start("--no-potato")
+    listed = fill(server, 300)
+    watcher = Socket(net, server, "ogc")
+    watcher.ask(b"LISTALL:", wait=1)
+    for id in listed[:200]:
+        server.registry.remove(id)
+    net.advance(0.06)
+    server.stop()
+    start("--no-potato", "--allow-game=Doom")
+    assert set(watcher.take(2)) == {b"DELENTRY:%d" % id for id in listed}
+
+
+def test_a_file_that_was_removed_or_unreadable_stays_degraded(
+    net, start, state, monkeypatch
+):
+    server = start()
+    state.unlink()
+    net.advance(30)
+    assert "was removed" in server.admin("status")
+    server.stop()
+
+    def locked(path):
+        raise sqlite3.OperationalError("database is locked")
+
+    monkeypatch.setattr(_database, "read", locked)
+    server = start()
+    net.advance(30)
+    assert "could not be read" in server.admin("status")

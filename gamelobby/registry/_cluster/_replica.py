@@ -1,6 +1,7 @@
 """This node's copy of the shared map: the registry and the bans, as records."""
 
 import secrets
+import socket
 from collections.abc import Callable, Iterator, Sequence
 
 import attrs
@@ -23,11 +24,26 @@ _BAN_REMOVAL_SECONDS = 30 * 86400
 _BLUR = 0.002
 
 
+def _node_id(store: Store, addresses: Sequence[str]) -> str:
+    """Stay the same node across restarts, unless the state is a copy run elsewhere."""
+    place, table = (
+        [socket.gethostname(), str(store.path), *addresses],
+        store.table("node"),
+    )
+    saved: dict[str, object] = {}
+    table.restore(lambda key, value, _: saved.update({key: value}))
+    node = str(saved["id"]) if saved.get("place") == place else secrets.token_hex(8)
+    table.put("id", node)
+    table.put("place", place)
+    return node
+
+
 class Replica:
     """
     :param addresses: Where other nodes reach this machine.
     :param one_machine: Whether the other nodes may be on this machine too.
     :ivar changed: Called with each record that this node originates.
+    :ivar incomplete: Set when a limit here has kept a record out.
     """
 
     def __init__(
@@ -47,16 +63,13 @@ class Replica:
         self._bans = bans
         self._addresses = addresses
         self._one_machine = one_machine
-        self._applying = False
-        self._ban_ends = {ban.network: ban.until for ban in bans}
+        self.incomplete = self._applying = False
+        self._known_bans = {ban.network: ban for ban in bans}
         # Apart, so that no amount of games can push out an unban.
         self._removals: dict[str, Bounded[str, Record]] = {
             kind: Bounded(MAX_REMOVALS) for kind in ("game", "ban")
         }
-        self._node = secrets.token_hex(8)
-        node_table = store.table("node")
-        node_table.restore(lambda key, value, _: setattr(self, "_node", str(value)))
-        node_table.put("id", self._node)
+        self._node = _node_id(store, addresses)
         self._removal_table = store.table("removal")
         self._removal_table.restore(
             lambda name, span, until: self._remember(
@@ -72,7 +85,7 @@ class Replica:
         """Yield all that this node knows, as it stands when each is reached."""
         for removals in self._removals.values():
             yield from (removals.get(name) for name in list(removals))
-        for network in list(self._ban_ends):
+        for network in list(self._known_bans):
             ban = self._bans.get(network)
             yield self._ban_record(ban) if ban else None
         for entry in self._registry.entries():
@@ -90,23 +103,28 @@ class Replica:
         elif event is Event.REVOKED and (record := self._claim_record(claim)):
             left = claim.deadline - self._now()
             self._originate_removal(
-                record.name, record.stamp, max(left, _GAME_REMOVAL_SECONDS)
+                record, self._now(), max(left, _GAME_REMOVAL_SECONDS)
             )
 
     def _ban_changed(self, network: Network, ban: Ban | None) -> None:
-        end = self._ban_ends.pop(network, None)
+        old = self._known_bans.pop(network, None)
         if ban:
-            self._ban_ends[network] = ban.until
+            self._known_bans[network] = ban
         if self._applying:
             return
         if ban and self.changed:
             self.changed(self._ban_record(ban))
-        elif not ban and (end is None or end > self._now() + _BLUR):
-            self._originate_removal(f"ban {network}", 0, _BAN_REMOVAL_SECONDS)
+        elif old and not ban:
+            # One that ran out undoes those that it replaced, but no newer ban.
+            record = self._ban_record(old)
+            ran_out = old.until is not None and old.until <= self._now() + _BLUR
+            self._originate_removal(
+                record, record.stamp if ran_out else self._now(), _BAN_REMOVAL_SECONDS
+            )
 
-    def _originate_removal(self, name: str, beats: float, lifetime: float) -> None:
-        stamp = max(self._now(), beats + 2 * _BLUR)
-        removal = Record(name, stamp, stamp + lifetime, None)
+    def _originate_removal(self, of: Record, when: float, lifetime: float) -> None:
+        stamp = max(when, of.stamp + 2 * _BLUR)
+        removal = Record(of.name, stamp, self._now() + lifetime, None)
         self._remember(removal)
         if self.changed:
             self.changed(removal)
@@ -187,7 +205,10 @@ class Replica:
             listing = (
                 listing if listing.host == host else attrs.evolve(listing, host=host)
             )
-            self._registry.learn(Claim(node, listing, record.stamp, record.until))
+            if not self._registry.learn(
+                Claim(node, listing, record.stamp, record.until)
+            ):
+                self.incomplete = True
         elif entry and claim and not listing:
             self._registry.forget(entry, claim)
         return True

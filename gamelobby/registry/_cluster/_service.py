@@ -33,6 +33,8 @@ _log = Logger()
 
 _BEAT_SECONDS = 1
 _RETRY_SECONDS = 1
+# How often to see whether there is now room for records that were kept out.
+_RECONSIDER_SECONDS = 30
 # Changes within this time go out together.
 _GATHER_SECONDS = 0.02
 # Beats that may pass unheard before the subscription is given up.
@@ -120,14 +122,17 @@ class Cluster(Part, Service):
     async def _converse(self, link: "Link") -> None:
         self._replica.changed = self._queue
         self._overwhelmed, self._unheard = False, 0
-        epoch, next_beat = None, 0.0
+        epoch, next_beat, next_try = None, 0.0, 0.0
         while self.running:
             if self._reactor.seconds() >= next_beat:
                 next_beat = self._reactor.seconds() + _BEAT_SECONDS
                 previous, epoch = epoch, await self._beat(link)
-                if epoch != previous:
+                due = self._replica.incomplete and next_beat >= next_try
+                if epoch != previous or due:
+                    self._replica.incomplete = False
                     await self._reconcile(link)
                     self._report(None)
+                    next_try = self._reactor.seconds() + _RECONSIDER_SECONDS
             if len(self._outbox) < _BATCH:
                 await self._sleep(_GATHER_SECONDS if self._outbox else _BEAT_SECONDS)
             await self._flush(link)
