@@ -18,8 +18,10 @@ from twisted.application.service import Service
 from gamelobby.errors import ConfigError
 from gamelobby.net._timing import Periodic
 
-# A full collection that takes longer than this would soon delay ticks.
-_SLOW_COLLECTION = 0.002
+# Often enough that no flood piles up much for one collection to visit.
+_COLLECT_SECONDS = 0.2
+# A collection that takes longer than this would soon delay ticks.
+_SLOW_COLLECTION = 0.0005
 _THAW_SECONDS = 86400
 
 
@@ -69,16 +71,16 @@ class Process(Service):
     """
     Takes SIGHUP, and keeps the interpreter's own pauses short.
 
-    A full collection visits every listing. So once one is slow, its survivors
-    are frozen out of later ones. They are still freed when they are dropped,
-    unless they are in a cycle; a daily thaw collects those.
+    Left alone, the garbage collector visits every listing at once. So it is run
+    often, and once it is slow its survivors are frozen out of later runs. They
+    are still freed when dropped, unless in a cycle; a daily thaw collects those.
     """
 
     def __init__(self, reactor: Any, on_hangup: Callable[[], object]) -> None:
         self._reactor = reactor
         self._on_hangup = on_hangup
         self._thaw = Periodic(reactor, _THAW_SECONDS, gc.unfreeze)
-        self._began = 0.0
+        self._collector = Periodic(reactor, _COLLECT_SECONDS, _collect)
 
     def startService(self) -> None:
         Service.startService(self)
@@ -87,21 +89,19 @@ class Process(Service):
         )
         # How long a thread that hashes or saves may keep the reactor waiting.
         sys.setswitchinterval(0.0005)
-        gc.collect()
-        gc.freeze()
-        gc.callbacks.append(self._collecting)
+        gc.disable()
+        self._collector.start(now=True)
         self._thaw.start()
 
     def stopService(self) -> None:
         Service.stopService(self)
-        gc.callbacks.remove(self._collecting)
+        gc.enable()
+        self._collector.stop()
         self._thaw.stop()
 
-    def _collecting(self, phase: str, info: dict[str, int]) -> None:
-        if phase == "start":
-            self._began = time.perf_counter()
-        elif (
-            info["generation"] == 2
-            and time.perf_counter() - self._began > _SLOW_COLLECTION
-        ):
-            gc.freeze()
+
+def _collect() -> None:
+    began = time.thread_time()
+    gc.collect()
+    if time.thread_time() - began > _SLOW_COLLECTION:
+        gc.freeze()

@@ -68,6 +68,7 @@ class ClientSocket(DatagramProtocol, Generic[M]):
         self._port: Any = None
         self._waiting: list[Deferred[bool]] = []
         self._remote = ""
+        self._connection: tuple[int, str, tuple[str, int]] | None = None
         self.refused = False
 
     def bind(self, family_of: str, port: int = 0, interface: str = "") -> None:
@@ -90,6 +91,7 @@ class ClientSocket(DatagramProtocol, Generic[M]):
             raise Unreachable(
                 f"cannot reach {self._remote}: {error.strerror}"
             ) from None
+        self._connection = (self._port.getHost().port, interface, (address, port))
         return address
 
     def make_room(self, size: int) -> None:
@@ -98,11 +100,22 @@ class ClientSocket(DatagramProtocol, Generic[M]):
             handle().setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, size)
 
     def send(self, datagram: bytes, address: Any = None) -> None:
+        if self._port is None:
+            return
+        try:
+            if self.transport is None and self._connection:
+                local_port, interface, remote = self._connection
+                self.bind(remote[0], local_port, interface)
+                self._port.connect(*remote)
+            self._port.write(datagram, address)
+        except (OSError, Unreachable):
+            return  # As good as lost on the way, which every caller survives.
+
+    def stopProtocol(self) -> None:
+        # With epoll, Twisted closes a connected port whose datagram was refused.
+        # The server may come back, so the next send opens the same port again.
         if self._port is not None:
-            try:
-                self._port.write(datagram, address)
-            except OSError:
-                return  # As good as lost on the way, which every caller survives.
+            self.refused = True
 
     def datagramReceived(self, datagram: bytes, addr: Any) -> None:
         if self._port is None:

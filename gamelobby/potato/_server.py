@@ -80,7 +80,7 @@ class PotatoServer(DatagramServer[wire.Message]):
     # Messages
 
     def decode(self, datagram: bytes) -> wire.Message:
-        return wire.decode(datagram, verify=not self._settings.no_checksum)
+        return wire.decode(datagram, not self._settings.no_checksum)
 
     def handle(self, message: wire.Message, peer: Peer) -> bool:
         client = self._seats.by_socket.get((peer.host, peer.port))

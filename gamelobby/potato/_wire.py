@@ -126,7 +126,7 @@ def _id(text: str) -> int:
     return int(text)
 
 
-def decode(frame: bytes, *, verify: bool = True) -> Message:
+def decode(frame: bytes, verify: bool = True) -> Message:
     if len(frame) != FRAME_BYTES:
         raise MalformedDatagram(f"it is not {FRAME_BYTES} bytes long")
     if verify and checksum(frame[:-1]) != frame[-1]:

@@ -216,3 +216,21 @@ def test_check(tmp_path):
     ]:
         (tmp_path / name).write_bytes(content)
         one_line(cli("check", tmp_path / name), 1, cause)
+
+
+def test_an_announcement_outlasts_the_servers_absence(twistd, background):
+    server = twistd("--no-potato", "--ogc-expiry=1")
+    server.stop()
+    host = background(
+        "announce",
+        "Tetris",
+        "x",
+        "--ogc",
+        server.at("ogc"),
+        "--port=1",
+        "--interval=0.2",
+    )
+    host.expect("Announcing")
+    server.start()
+    eventually(server.games)
+    assert host.stop() == 0 and host.log.count("\n") == 1
