@@ -8,15 +8,15 @@ import click
 from twisted.internet.defer import CancelledError, Deferred, DeferredList
 
 from gamelobby import potato
-from gamelobby.cli._output import print_json, print_table, say
-from gamelobby.cli._running import (
+from gamelobby.cli._arguments import (
     cache_option,
     endpoint,
     json_option,
     levels_url_option,
-    run,
     seconds_option,
 )
+from gamelobby.cli._output import print_json, print_table, say
+from gamelobby.cli._running import run
 from gamelobby.errors import GamelobbyError, LevelError, MalformedDatagram, Unreachable
 from gamelobby.levels import Level, LevelCache
 from gamelobby.potato._wire import DEFAULT_PORT

@@ -11,8 +11,9 @@ from urllib.parse import urlsplit
 import click
 
 from gamelobby._text import diagnosis_text
+from gamelobby.cli._arguments import cache_option, json_option
 from gamelobby.cli._output import print_json, progress_bar, say
-from gamelobby.cli._running import cache_option, json_option, run
+from gamelobby.cli._running import run
 from gamelobby.errors import GamelobbyError, LevelError
 from gamelobby.levels import LevelCache, LevelLimits
 from gamelobby.levels import _download as download

@@ -1,4 +1,4 @@
-"""``list``, ``announce`` and ``query``."""
+"""``list`` and ``query``."""
 
 import os
 from collections.abc import Callable
@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 from twisted.internet.defer import (
-    Deferred,
     DeferredSemaphore,
     FirstError,
     gatherResults,
@@ -15,49 +14,27 @@ from twisted.internet.defer import (
 from twisted.internet.task import deferLater
 
 from gamelobby import ogc, torque
-from gamelobby.cli._output import plain, print_json, print_table, say
-from gamelobby.cli._running import (
-    Interrupted,
+from gamelobby.cli._arguments import (
+    BYTE,
+    Address,
     endpoint,
     json_option,
-    run,
+    list_options,
+    require_one,
     seconds_option,
 )
+from gamelobby.cli._output import plain, print_json, print_table, say
+from gamelobby.cli._running import Interrupted, run
 from gamelobby.errors import Unreachable
 from gamelobby.net._address import join_host_port
-from gamelobby.ogc._wire import DEFAULT_PORT as OGC_PORT
 from gamelobby.torque._messages import DEFAULT_GAME_PORT
-from gamelobby.torque._messages import DEFAULT_PORT as TORQUE_PORT
 
-Address = tuple[str, int]
 Row = dict[str, Any]
 
 _COLUMNS = ("id", "address", "game", "name", "version", "players", "status")
 _DETAIL_QUERIES_AT_ONCE = 100
 _OGC_WATCH_SECONDS = 0.1
 _TORQUE_WATCH_SECONDS = 5
-_BYTE = click.IntRange(0, 255)
-
-
-def _list_options(command: Callable[..., None]) -> Callable[..., None]:
-    for name, port, what in (
-        ("torque", TORQUE_PORT, "A Torque master."),
-        ("ogc", OGC_PORT, "An OGC server."),
-    ):
-        option = click.option(
-            f"--{name}",
-            f"{name}_at",
-            type=endpoint(port),
-            metavar="HOST[:PORT]",
-            help=what,
-        )
-        command = option(command)
-    return command
-
-
-def _require_one(ogc_at: Address | None, torque_at: Address | None) -> None:
-    if bool(ogc_at) == bool(torque_at):
-        raise click.UsageError("give either --ogc or --torque")
 
 
 def _ogc_row(entry: ogc.Entry) -> Row:
@@ -116,16 +93,14 @@ async def _details(reactor: Any, address: Address) -> torque.Server | None:
 
 @click.command("list")
 @click.argument("game", required=False)
-@_list_options
+@list_options
 @click.option("--watch", is_flag=True, help="Go on printing changes.")
 @json_option
 @click.option("--details", is_flag=True, help="Torque: ask each server about itself.")
 @click.option("--mission-type", default="any", help="Torque: only this mission type.")
+@click.option("--min-players", type=BYTE, default=0, help="Torque: at least this many.")
 @click.option(
-    "--min-players", type=_BYTE, default=0, help="Torque: at least this many."
-)
-@click.option(
-    "--max-players", type=_BYTE, default=255, help="Torque: at most this many."
+    "--max-players", type=BYTE, default=255, help="Torque: at most this many."
 )
 @click.option("--dedicated", is_flag=True, help="Torque: only dedicated servers.")
 @click.option("--no-password", is_flag=True, help="Torque: only open servers.")
@@ -142,7 +117,7 @@ def list_(
     **limits: Any,
 ) -> None:
     """Show the servers of GAME, or of every game."""
-    _require_one(ogc_at, torque_at)
+    require_one(ogc_at, torque_at)
     name = os.fsencode(game) if game else None
     filter = torque.Filter(
         game_type=name or b"any", mission_type=os.fsencode(mission_type), **limits
@@ -200,77 +175,6 @@ def list_(
     # A signal is how a watch is meant to end.
     with suppress(*([Interrupted] if watch else [])):
         run(from_ogc if ogc_at else from_torque)
-
-
-@click.command()
-@click.argument("game", type=os.fsencode)
-@click.argument("name", type=os.fsencode)
-@_list_options
-@click.option(
-    "--port",
-    type=click.IntRange(1, 65535),
-    required=True,
-    help="The game's port. For Torque this command listens there, to answer for it.",
-)
-@click.option("--players", type=_BYTE, default=0)
-@click.option("--max-players", type=_BYTE, default=16, show_default=True)
-@click.option("--status", type=os.fsencode, default="", help="For Torque, the mission.")
-@click.option("--game-version", default="", help="For Torque, a number.")
-@click.option("--tcp", is_flag=True, help="OGC: the game uses TCP.")
-@seconds_option("--interval", 60, "How often to say it again.")
-def announce(
-    game: bytes,
-    name: bytes,
-    ogc_at: Address | None,
-    torque_at: Address | None,
-    port: int,
-    status: bytes,
-    game_version: str,
-    tcp: bool,
-    interval: float,
-    **counts: Any,
-) -> None:
-    """Keep a server of GAME listed as NAME, until interrupted."""
-    _require_one(ogc_at, torque_at)
-
-    async def start(reactor: Any) -> ogc.Announcement | torque.Announcement:
-        if ogc_at:
-            nettype = ("TCP" if tcp else "UDP") + ("6" if ":" in ogc_at[0] else "4")
-            listed = ogc.Game(
-                game=game,
-                netname=name,
-                port=port,
-                nettype=nettype,
-                version=os.fsencode(game_version),
-                status=status,
-                **counts,
-            )
-            return await ogc.announce(reactor, *ogc_at, game=listed, interval=interval)
-        assert torque_at is not None
-        server = torque.Server(
-            game_type=game,
-            name=name,
-            mission=status,
-            version=int(game_version or 0),
-            **counts,
-        )
-        return await torque.announce(
-            reactor, *torque_at, server=server, game_port=port, interval=interval
-        )
-
-    async def main(reactor: Any) -> None:
-        try:
-            announcement = await start(reactor)
-        except ValueError as error:
-            raise click.UsageError(f"cannot announce that: {error}") from None
-        try:
-            say("Announcing. Press Ctrl-C to stop.", err=True)
-            await Deferred()
-        finally:
-            await announcement.close()
-
-    with suppress(Interrupted):
-        run(main)
 
 
 @click.command()

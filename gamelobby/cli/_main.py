@@ -7,7 +7,7 @@ import click
 
 from gamelobby import __version__
 from gamelobby._text import printable
-from gamelobby.cli import _bots, _fetch, _lists, _operate, _play
+from gamelobby.cli import _announce, _bots, _fetch, _lists, _operate, _play
 from gamelobby.cli._running import Interrupted
 from gamelobby.errors import GamelobbyError, Unreachable
 
@@ -28,7 +28,7 @@ for _command in (
     _operate.admin,
     _operate.check,
     _lists.list_,
-    _lists.announce,
+    _announce.announce,
     _lists.query,
     _fetch.fetch,
     _fetch.why,

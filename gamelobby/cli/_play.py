@@ -11,8 +11,9 @@ import click
 from twisted.internet.task import deferLater
 
 from gamelobby import potato
+from gamelobby.cli._arguments import cache_option, endpoint, levels_url_option
 from gamelobby.cli._output import progress_bar
-from gamelobby.cli._running import cache_option, endpoint, levels_url_option, run
+from gamelobby.cli._running import run
 from gamelobby.errors import GamelobbyError, MalformedDatagram
 from gamelobby.levels import Level, LevelCache
 from gamelobby.potato._wire import DEFAULT_PORT

@@ -1,20 +1,13 @@
-"""Running one coroutine under the reactor, and the options that commands share."""
+"""Running one coroutine under the reactor."""
 
-import math
 import signal
 from collections.abc import Callable, Coroutine
-from pathlib import Path
 from typing import Any, TypeVar
 
-import click
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.python.failure import Failure
 
-from gamelobby.levels._settings import parse_url
-from gamelobby.net._address import split_host_port
-
 T = TypeVar("T")
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Interrupted(Exception):
@@ -40,34 +33,3 @@ def run(main: Callable[[Any], Coroutine[Any, Any, T]]) -> T:
     if outcome[0].check(CancelledError):
         raise Interrupted
     outcome[0].raiseException()
-
-
-def _seconds(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise ValueError(f"{text} is not a positive number")
-    return float(text)
-
-
-def endpoint(default_port: int) -> Callable[[str], tuple[str, int]]:
-    return lambda text: split_host_port(text, default_port)
-
-
-def seconds_option(name: str, default: float | None, help: str) -> Callable[[F], F]:
-    return click.option(
-        name, type=_seconds, metavar="S", default=default, show_default=True, help=help
-    )
-
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-cache_option = click.option(
-    "--cache",
-    type=click.Path(file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Where to keep levels. By default, ~/.cache/gamelobby.",
-)
-levels_url_option = click.option(
-    "--levels-url",
-    type=parse_url,
-    metavar="URL",
-    help="The folder that holds NAME.zip.",
-)
