@@ -134,6 +134,7 @@ def test_nodes_carry_on_without_redis_and_agree_afterwards(
         redis.say("FLUSHALL")
     agree([a, b, twistd("--no-potato", f"--redis={redis.url}")], "arrives", "orphan")
     eventually(lambda: a.health() == b.health() == "ok")
+    assert "factory" not in a.log and a.log.count("unavailable") <= 1
 
 
 @pytest.mark.parametrize("absence", ["killed", "paused"])

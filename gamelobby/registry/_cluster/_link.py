@@ -10,8 +10,8 @@ from typing import Any
 
 import txredisapi
 from twisted.internet.defer import CancelledError, Deferred, TimeoutError
-from twisted.internet.endpoints import HostnameEndpoint, connectProtocol, wrapClientTLS
-from twisted.internet.protocol import connectionDone
+from twisted.internet.endpoints import HostnameEndpoint, wrapClientTLS
+from twisted.internet.protocol import Factory, connectionDone
 from twisted.internet.ssl import optionsForClientTLS
 from twisted.python.failure import Failure
 
@@ -83,6 +83,18 @@ class _Connection(txredisapi.SubscriberProtocol):  # type: ignore[misc]
         super().connectionLost(reason)
 
 
+class _Quiet(Factory):
+    """connectProtocol would log two lines for each attempt during an outage."""
+
+    noisy = False
+
+    def __init__(self, connection: _Connection) -> None:
+        self._connection = connection
+
+    def buildProtocol(self, addr: object) -> Any:
+        return self._connection
+
+
 class Link:
     """Two connections: one to ask, one to listen. Any failure is ``Unreachable``."""
 
@@ -110,7 +122,7 @@ class Link:
             if address.tls:
                 options = optionsForClientTLS(address.host, self._trust_root)
                 endpoint = wrapClientTLS(options, endpoint)
-            await self._patiently(connection, connectProtocol(endpoint, connection))
+            await self._patiently(connection, endpoint.connect(_Quiet(connection)))
             if address.credentials:
                 await self._call(connection, b"AUTH", *address.credentials)
         if address.database:

@@ -168,9 +168,8 @@ class Cluster(Part, Service):
         while self.running and (batch := list(itertools.islice(records, _BATCH))):
             await self._write(link, [r for r in batch if r and r.name not in current])
             await self._flush(link)
-            await self._work.coiterate(
-                iter(())
-            )  # Yields the turn, even if nothing was sent.
+            # Give up the turn, in case nothing was sent.
+            await self._work.coiterate(iter(()))
 
     async def _flush(self, link: "Link") -> None:
         if self._overwhelmed:
