@@ -26,8 +26,7 @@ from gamelobby.potato._ticker import Ticker
 from gamelobby.potato._world import IWorld
 from gamelobby.registry import Listing
 
-# Frames that an unproven peer earns with each of its own, and may save up.
-_CREDIT = 3
+# Frames that an unproven peer may save up.
 _MAX_CREDIT = 60
 _PING_SECONDS = 3
 _CHORE_SECONDS = 0.25
@@ -114,7 +113,7 @@ class PotatoServer(DatagramServer[wire.Message]):
 
     def _earn(self, client: Client, message: wire.Message) -> None:
         # A PING's own PONG is paid for out of what it earns.
-        earned = _CREDIT - isinstance(message, wire.Ping)
+        earned = self._settings.unproven_ratio - isinstance(message, wire.Ping)
         client.credit = min(client.credit + earned, _MAX_CREDIT)
         overdue = self._ticker.now - client.pinged_at >= _CHORE_SECONDS
         if isinstance(message, wire.Ready) or (
@@ -135,7 +134,7 @@ class PotatoServer(DatagramServer[wire.Message]):
                 self.send(peer, wire.encode(wire.Quit(goodbye)))
                 return
             client = self._seats.enter(peer, nick, self._ticker.now)
-            client.credit = _CREDIT
+            client.credit = self._settings.unproven_ratio
             self._begin_loading(client)
             if self._round is None:
                 self._start_round()

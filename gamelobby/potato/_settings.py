@@ -31,6 +31,14 @@ class PotatoSettings(PartSettings):
     rate: float = setting(60, "Steps and states a second.", metavar="HZ", high=1000)
     max_players: int = setting(16, "Seats.", high=65535, live=True)
     max_address_players: int = setting(4, "Seats for each address.", live=True)
+    # CONNECT draws three frames, so fewer would let nobody in.
+    unproven_ratio: int = setting(
+        3,
+        "Frames out for each frame in, until a peer answers PING.",
+        low=3,
+        high=60,
+        live=True,
+    )
     timeout: float = setting(
         15, "Drop a player after this much silence.", metavar="S", low=0.1, live=True
     )
