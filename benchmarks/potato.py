@@ -97,7 +97,11 @@ def racers(run, server, count=16):
 
 
 def crowd(run):
-    count = run.size(1024, 64)
+    for count in run.size((512, 1024), (64,)):
+        yield _crowd(run, count)
+
+
+def _crowd(run, count):
     server = run.twistd(
         "--potato-world=benchmarks.world:Trivial", f"--potato-max-players={count}"
     )
@@ -119,7 +123,8 @@ def crowd(run):
     inputs = 1 - (server.metric(_HANDLED) - handled) / sent
     states = max(0, 1 - heard / (count * 60 * seconds))
     result = f"lost {inputs:.1%} in, {states:.1%} out; {load:.0%} of a core"
-    yield f"{count} players at 60 Hz", result, "< 1% lost"
+    server.stop()
+    return f"{count} players at 60 Hz", result, "< 1% lost at 1024"
 
 
 def _flood(port, datagram, seconds):

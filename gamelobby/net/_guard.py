@@ -40,15 +40,12 @@ class Source:
     scope: Scope
     trusted: bool
     ban: Ban | None
-
-    @property
-    def metered(self) -> bool:
-        """Anyone can forge a trusted source, but a forged loopback never arrives."""
-        return not (self.trusted and self.scope is Scope.LOOPBACK)
+    # Whether its lists are budgeted.
+    metered: bool
 
 
 # Someone behind a proxy that we have not been told to believe.
-STRANGER = Source("", "", Scope.PUBLIC, trusted=False, ban=None)
+STRANGER = Source("", "", Scope.PUBLIC, trusted=False, ban=None, metered=True)
 
 
 class Guard(Service):
@@ -84,7 +81,10 @@ class Guard(Service):
         number = to_number(host)
         trusted = self._trusted.find(number) is not None
         ban = self.bans.covering(number)
-        return Source(host, origin_of(host), scope_of(number), trusted, ban)
+        scope = scope_of(number)
+        # Anyone can forge a trusted source, but a forged loopback never arrives.
+        metered = not (trusted and scope is Scope.LOOPBACK)
+        return Source(host, origin_of(host), scope, trusted, ban, metered)
 
     def allows(self, game: bytes) -> bool:
         return not self._games or game.lower() in self._games

@@ -3,7 +3,7 @@
 import errno
 import socket
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -22,6 +22,21 @@ WILDCARDS = ("", "0.0.0.0", "::")
 
 # As the socket gave it: IPv6 adds a flow label and a scope.
 SocketAddress = tuple[Any, ...]
+
+
+class Run(tuple[bytes, ...]):
+    """Bodies that go out together. They are measured once, however often they go."""
+
+    size: int
+    # What the kernel could cut them by: only the last may be shorter. Or 0.
+    stride: int
+
+    def __new__(cls, bodies: Iterable[bytes]) -> "Run":
+        run = super().__new__(cls, bodies)
+        *sizes, last = map(len, run or [b""])
+        even = sizes and sizes.count(sizes[0]) == len(sizes) and 0 < last <= sizes[0]
+        run.size, run.stride = sum(sizes) + last, sizes[0] if even else 0
+        return run
 
 
 class Route:
@@ -43,9 +58,7 @@ class Route:
             return False
         return True
 
-    def write_all(
-        self, header: bytes, bodies: Sequence[bytes], address: SocketAddress
-    ) -> int:
+    def write_all(self, header: bytes, bodies: Run, address: SocketAddress) -> int:
         """Send each body behind *header*. Return how many the system took."""
         sent = 0
         for body in bodies:
@@ -94,19 +107,10 @@ class LinuxRoute(Route):
             return False
         return True
 
-    def write_all(
-        self, header: bytes, bodies: Sequence[bytes], address: SocketAddress
-    ) -> int:
-        # The kernel cuts at one size, so only the last body may be shorter.
-        *sizes, last = map(len, bodies or [b""])
-        if not (
-            sizes
-            and self._can_segment
-            and sizes.count(sizes[0]) == len(sizes)
-            and 0 < last <= sizes[0]
-        ):
-            return super().write_all(header, bodies, address)
-        size = len(header) + sizes[0]
+    def write_all(self, header: bytes, bodies: Run, address: SocketAddress) -> int:
+        if not (bodies.stride and self._can_segment):
+            return Route.write_all(self, header, bodies, address)
+        size = len(header) + bodies.stride
         option = (socket.IPPROTO_UDP, _UDP_SEGMENT, size.to_bytes(2, sys.byteorder))
         step = min(_MAX_SEGMENTS, _MAX_SEGMENTED_BYTES // size or 1)
         sent = 0
@@ -120,7 +124,7 @@ class LinuxRoute(Route):
             except OSError as error:
                 # A small MTU refuses this path; EIO, a device without offload.
                 self._can_segment = error.errno != errno.EIO
-                sent += super().write_all(header, run, address)
+                sent += Route.write_all(self, header, Run(run), address)
         return sent
 
 

@@ -16,7 +16,7 @@ from gamelobby.net._guard import BANNED, Guard, Source
 from gamelobby.net._journal import Reason
 from gamelobby.net._part import Part
 from gamelobby.net._port import Port
-from gamelobby.net._routes import Route, SocketAddress
+from gamelobby.net._routes import Route, Run, SocketAddress
 from gamelobby.net._view import View
 
 M = TypeVar("M")
@@ -114,17 +114,18 @@ class DatagramServer(Part, DatagramProtocol, Generic[M]):
         Send as many of *bodies* as the peer's list budget allows, each as a
         datagram that starts with *header*. Return how many that was.
         """
+        run = bodies if type(bodies) is Run else Run(bodies)
         if peer._source.metered:
-            sizes = [len(header) + len(body) for body in bodies]
+            sizes = [len(header) + len(body) for body in run]
             allowed = self._guard.budget.spend(peer._source.origin, sizes)
             if held := sizes[allowed:]:
                 size = sum(held) + len(held) * HEADER_BYTES
                 self._traffic.withheld.add(size, len(held))
                 self._refuse(peer, "request for a list", OVER_BUDGET)
-                bodies = bodies[:allowed]
-        count = len(bodies)
-        size = len(header) * count + sum(map(len, bodies))
-        if lost := count - peer._route.write_all(header, bodies, peer._address):
+                run = Run(run[:allowed])
+        count = len(run)
+        size = len(header) * count + run.size
+        if lost := count - peer._route.write_all(header, run, peer._address):
             # Which ones the system turned down is not known; their share will do.
             self._traffic.unsent.add(size * lost // count, lost)
             size -= size * lost // count

@@ -1,12 +1,13 @@
 """The registry's Torque servers, kept ready to be sent as pages."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from gamelobby.errors import MalformedDatagram
 from gamelobby.net._address import Scope, scope_of, to_number
 from gamelobby.net._bounded import Bounded
+from gamelobby.net._routes import Run
 from gamelobby.net._view import View
 from gamelobby.registry import Listing
 from gamelobby.torque import _wire as wire
@@ -34,7 +35,7 @@ _SCOPE_BITS = {
 
 class Pages(NamedTuple):
     type: int
-    bodies: Sequence[bytes]
+    bodies: Run
 
 
 class _Shelf(Block):
@@ -112,8 +113,10 @@ class Index:
         fours = b"".join(ipv4)
         if extended and ipv6:
             ipv4 = [fours[at : at + 6] for at in range(0, len(fours), 6)]
-            return Pages(Type.EXTENDED_LIST_RESPONSE, wire.extended_pages(ipv4, ipv6))
-        return Pages(Type.LIST_RESPONSE, wire.pages(fours))
+            return Pages(
+                Type.EXTENDED_LIST_RESPONSE, Run(wire.extended_pages(ipv4, ipv6))
+            )
+        return Pages(Type.LIST_RESPONSE, Run(wire.pages(fours)))
 
 
 def _place(host: str) -> int:

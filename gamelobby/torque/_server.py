@@ -7,6 +7,7 @@ from typing import Any
 from gamelobby._lobby import Lobby
 from gamelobby.net import DatagramServer, Peer
 from gamelobby.net._address import Network
+from gamelobby.net._routes import Run
 from gamelobby.torque import _messages as messages
 from gamelobby.torque import _wire as wire
 from gamelobby.torque._index import Index, Pages
@@ -15,6 +16,7 @@ from gamelobby.torque._messages import Message, Type
 from gamelobby.torque._prober import Prober
 from gamelobby.torque._settings import TorqueSettings
 
+_HEARTBEAT = Type.HEARTBEAT.value
 # An engine gives up on a missing page after 5 s.
 _SNAPSHOT_SECONDS = 15
 # Pages kept for re-requests: 20 MB at worst, which is 10 s of the total budget.
@@ -73,11 +75,11 @@ class TorqueServer(DatagramServer[Message | None]):
         return handler(message, peer) if handler else False
 
     def _bare(self, message: messages.Bare, peer: Peer) -> bool:
-        if message.type == Type.HEARTBEAT:
+        if message.type == _HEARTBEAT:
             self._prober.heartbeat(peer)
         elif message.type == Type.TYPES_REQUEST:
             self._reply(
-                message, peer, Pages(Type.TYPES_RESPONSE, [self._index.types()])
+                message, peer, Pages(Type.TYPES_RESPONSE, Run([self._index.types()]))
             )
         else:
             return False
@@ -102,7 +104,7 @@ class TorqueServer(DatagramServer[Message | None]):
         pages = self._snapshots.find(query, self._clock.seconds())
         if pages is None or request.page >= len(pages.bodies):
             return False
-        self._reply(request, peer, Pages(pages.type, [pages.bodies[request.page]]))
+        self._reply(request, peer, Pages(pages.type, Run([pages.bodies[request.page]])))
         return True
 
     def _reply(self, request: Message, peer: Peer, pages: Pages) -> int:

@@ -85,9 +85,9 @@ def decode(datagram: bytes) -> Message | None:
         kind, flags, key = HEADER.unpack_from(datagram)
         if kind in _BARE_TYPES:
             return Bare(flags, key, kind)
-        if kind not in _DECODERS:
+        if (decoder := _DECODERS.get(kind)) is None:
             raise MalformedDatagram("its type is unknown")
-        return _DECODERS[kind](flags, key, datagram)
+        return decoder(flags, key, datagram)
     except (IndexError, struct.error):
         raise MalformedDatagram("it ends too soon") from None
 
@@ -97,7 +97,7 @@ def _list_request(flags: int, key: int, data: bytes) -> Message:
         return ListRequest(flags, key, _EVERYTHING)
     if data[6] != NEW_QUERY:
         return PageRequest(flags, key, data[6])
-    return ListRequest(flags, key, _filter(data[7:][:_MAX_FILTER_BYTES]))
+    return ListRequest(flags, key, _filter(data[7 : 7 + _MAX_FILTER_BYTES]))
 
 
 @lru_cache(256)  # All of a game's browsers send the same one.

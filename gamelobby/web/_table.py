@@ -110,4 +110,8 @@ def tabulate(
         found = list(itertools.islice(ordered, PAGE_SIZE))
         yield None
     table.rows = [(id, x, host) for _, id, host in found if (x := registry.get(id))]
+    # Freed in one go, a large list's worth of rows would hold up a tick.
+    while runs:
+        runs.pop().clear()
+        yield None
     return table

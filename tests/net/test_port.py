@@ -50,7 +50,7 @@ def test_pages_arrive_the_same_with_or_without_linux(pair, monkeypatch, linux, s
     port.read(1)
     ((datagram, address, route),) = received
     bodies = [bytes([n]) * size for n, size in enumerate(sizes)]
-    assert route.write_all(b"header", bodies, address) == len(bodies)
+    assert route.write_all(b"header", _routes.Run(bodies), address) == len(bodies)
     assert [client.recv(2000) for _ in bodies] == [b"header" + body for body in bodies]
     assert (datagram, route.contacted_by(address[0])) == (b"", "127.0.0.1")
 
@@ -66,7 +66,7 @@ def test_a_refused_segmented_send_falls_back(pair, code):
         raise OSError(code, "no")
 
     route._sendmsg = refuse
-    assert route.write_all(b"h", [b"1", b"2"], client.getsockname()) == 2
+    assert route.write_all(b"h", _routes.Run([b"1", b"2"]), client.getsockname()) == 2
     assert [client.recv(9), client.recv(9)] == [b"h1", b"h2"]
 
 
