@@ -58,9 +58,11 @@ def diagnose(lobby: Lobby, source: Source) -> dict[str, Any]:
 
 def _notes(lobby: Lobby, source: Source) -> Iterator[Note]:
     latest: dict[tuple[str, int], float] = {}
-    for entry in lobby.registry.entries(source.origin)[:_MAX_LISTINGS]:
+    for count, entry in enumerate(lobby.registry.entries(source.origin)):
         listing, heard = entry.listing, max(claim.heard for claim in entry.claims)
         latest[listing.protocol, listing.port] = heard
+        if count >= _MAX_LISTINGS:
+            continue
         name = f"{display(listing.name)!r} ({display(listing.game) or 'unknown game'})"
         reason = _standing(lobby, listing)
         yield Note(heard, listing.protocol, listing.port, "announcement", reason, name)

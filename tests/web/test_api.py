@@ -219,3 +219,10 @@ def test_a_listing_that_leaves_the_selection_is_removed(net, server):
         fill(server, 1, b"Other", players=players)
     net.advance(1)
     assert events(stream)[-1] == ("change", {"games": [], "removed": [id]})
+
+
+def test_a_listed_server_is_no_longer_said_to_be_waiting(net, server):
+    for _ in range(70):
+        Engine(net, server, "127.0.0.1").beat()
+    findings = get(net, server, "/api/why", "127.0.0.1").json()["findings"]
+    assert [each["reason"] for each in findings] == ["listed"] * 64
