@@ -34,6 +34,8 @@ def main():
         parser.error("the benchmarks need Linux")
     cores = sorted(os.sched_getaffinity(0))
     os.sched_setaffinity(0, cores[:1])
+    if options.quick:
+        print("A quick run: its figures mean nothing.")
     print(f"{'Work':58}{'Result':42}Target")
     for name in options.names or BENCHMARKS:
         with Run(options.quick, options.dpmaster, server_core=cores[-1]) as run:

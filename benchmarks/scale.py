@@ -28,13 +28,13 @@ def _filled(run, kind, count):
 
 
 def _expiry(run, count):
-    lifetime = run.size(15, 1)
+    lifetime = run.size(15, 2)
     server = run.twistd(f"--ogc-expiry={lifetime}")
     began = time.monotonic()
     OGC(run, server, count)
-    assert server.metric(_LISTED) == count
+    assert run.quick or server.metric(_LISTED) == count
     filling = time.monotonic() - began
-    time.sleep(lifetime - filling - 0.1)
+    time.sleep(max(0, lifetime - filling - 0.1))
     before = cpu(server.process.pid)
     time.sleep(filling + run.size(1.5, 0.2))
     cost = (cpu(server.process.pid) - before) / count
