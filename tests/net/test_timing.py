@@ -4,12 +4,10 @@ from twisted.internet.task import Clock
 
 from gamelobby.net._timing import Deadlines, Periodic
 
+QUARTERS = st.integers(0, 12).map(lambda n: n / 4)
 
-@given(
-    st.lists(
-        st.tuples(st.integers(0, 5), st.none() | st.integers(1, 9), st.integers(0, 3))
-    )
-)
+
+@given(st.lists(st.tuples(st.integers(0, 5), st.none() | QUARTERS, QUARTERS)))
 def test_each_deadline_fires_once_on_time_from_one_timer(steps):
     clock, fired, model = Clock(), [], {}
     deadlines = Deadlines(clock, fired.append)
@@ -33,7 +31,7 @@ def test_discarded_keys_do_not_pile_up():
     for key in range(10_000):
         deadlines.set(key, 100)
         deadlines.discard(key)
-    assert len(deadlines._heap) < 100
+    assert sum(map(len, deadlines._filed.values())) < 100
 
 
 def test_a_periodic_job_outlives_its_errors_and_logs_one(log):
