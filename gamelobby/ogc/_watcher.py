@@ -1,11 +1,11 @@
 """What one browser is told next."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from gamelobby.net import Peer
 from gamelobby.net._view import View
-from gamelobby.ogc._feed import Feed
+from gamelobby.ogc._feed import Feeds
 from gamelobby.ogc._wire import DelEntry, Entry, Reply
 
 # A DELENTRY is repeated for this many later requests, since only that removes
@@ -14,27 +14,20 @@ _REPEATS = 3
 
 
 class Watcher:
-    """
-    :param entry: Makes the ENTRY for an id, if that game is in view.
-    :param saw: Says whether it could have seen a game that has been removed.
-    """
+    """A browser with room for any number of games."""
 
-    def __init__(
-        self,
-        peer: Peer,
-        view: View,
-        feed: Feed,
-        entry: Callable[[View, int], Entry | None],
-        saw: Callable[[View, int], bool],
-    ) -> None:
-        self.peer = peer
-        self.view = view
-        self.feed = feed
-        self.deadline = 0.0
+    # Of its latest request.
+    peer: Peer
+    view: View
+    deadline: float
+
+    def __init__(self, feeds: Feeds, game: bytes | None) -> None:
+        self.feed = feed = feeds.join(game)
         # A reply that has been chosen, and waits for the budget.
         self.unsent: bytes | None = None
-        self._entry_for = entry
-        self._saw = saw
+        # The ids on its screen, which only a CappedWatcher keeps count of.
+        self.held: dict[int, None] = {}
+        self._feeds = feeds
         self._listed = feed.listed.end
         self._removed = feed.removed.end
         self._asked_at: deque[int] = deque([self._removed], maxlen=_REPEATS)
@@ -66,10 +59,10 @@ class Watcher:
         yield from self._entries()
 
     def _entry(self, id: int) -> Entry | None:
-        return self._entry_for(self.view, id)
+        return self._feeds.entry(self.view, id)
 
     def _forget(self, id: int) -> bool:
-        return self._saw(self.view, id)
+        return self._feeds.was_in_view(self.view, id)
 
     def _changes(self) -> Iterator[int]:
         while found := self.feed.listed.after(self._listed):
@@ -88,17 +81,8 @@ class Watcher:
 class CappedWatcher(Watcher):
     """A browser with room for *cap* games. A removal makes room for another."""
 
-    def __init__(
-        self,
-        peer: Peer,
-        view: View,
-        feed: Feed,
-        entry: Callable[[View, int], Entry | None],
-        saw: Callable[[View, int], bool],
-        cap: int,
-    ) -> None:
-        super().__init__(peer, view, feed, entry, saw)
-        self.held: dict[int, None] = {}
+    def __init__(self, feeds: Feeds, game: bytes, cap: int) -> None:
+        super().__init__(feeds, game)
         self._cap = cap
         self._dropped: deque[int] = deque(maxlen=2 * cap)
         self._restate: list[int] = []
