@@ -10,7 +10,7 @@ VERSION_BYTES = 12
 STATUS_BYTES = 6
 # BomberClone runs a longer game or netname into its next field.
 SHOWN_NAME_BYTES = 31
-# What is kept of a game or netname, for lists that can show more.
+# What is kept of a game, netname or status, for lists that can show more.
 NAME_BYTES = 255
 MAX_COUNT = 65535
 
@@ -125,7 +125,7 @@ def _game(fields: list[bytes]) -> Game:
         port=_port(digits) if colon else None,
         nettype=nettype,
         version=version[:VERSION_BYTES],
-        status=status[:STATUS_BYTES],
+        status=status[:NAME_BYTES],
         players=min(_number(players, "GAME's player count"), MAX_COUNT),
         max_players=min(_number(max_players, "GAME's player limit"), MAX_COUNT),
     )

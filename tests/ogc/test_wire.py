@@ -19,7 +19,7 @@ from tests.ogc.captures import ACCEPTED, SENT
                 port=None,
                 nettype="IPv4",
                 version=b"0.11.9",
-                status=b"runnin",
+                status=b"running",
                 players=3,
                 max_players=16,
             ),
