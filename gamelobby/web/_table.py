@@ -4,12 +4,13 @@ import heapq
 import itertools
 from collections import Counter
 from collections.abc import Callable, Generator
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlencode
 
 import attrs
 
-from gamelobby._text import display
+from gamelobby._text import display, printable
 from gamelobby.net._address import join_host_port
 from gamelobby.net._view import View
 from gamelobby.registry import Listing
@@ -74,8 +75,14 @@ class Table:
         return [(display(self.spellings[game]), n) for game, n in sorted(top) if game]
 
 
+@lru_cache(256)
+def _as_offered(game: bytes) -> str:
+    """A game's name as it comes back from the page's menu."""
+    return printable(display(game)).strip().casefold()
+
+
 def _matches(query: Query, listing: Listing, host: str) -> bool:
-    if query.game and display(listing.game).casefold() != query.game.casefold():
+    if query.game and _as_offered(listing.game) != query.game.casefold():
         return False
     if not query.q:
         return True

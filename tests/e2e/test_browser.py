@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.e2e.process import eventually
 from tests.support import game, program
 
 QUIET = [
@@ -86,3 +87,39 @@ def test_on_a_phone_without_script(server, visit, keep):
     page.get_by_role("combobox").select_option("Tetris")
     page.get_by_role("button", name="Search").click()
     expect(page.locator("tbody .name")).to_have_text(["Alpha"])
+
+
+def test_the_chosen_game_stays_chosen_through_updates(server, visit, keep):
+    host = keep(server.udp("ogc"))
+    host.send(game(b"Alice", b"Doom"))
+    host.send(game(b"Bob", b"Quake"))
+    page = visit()
+    menu, names = page.get_by_role("combobox"), page.locator("tbody .name")
+    host.send(game(b"Carol", b"Tetris"))
+    expect(names).to_have_count(3)
+    expect(menu).to_have_value("")
+    menu.select_option("Doom")
+    page.get_by_role("searchbox").press_sequentially("ali", delay=600)
+    expect(names).to_have_text(["Alice"])
+    expect(menu).to_have_value("Doom")
+
+
+def test_a_hidden_tab_gives_up_its_stream_and_catches_up_later(server, visit, keep):
+    page = visit()
+
+    def set_hidden(hidden):
+        page.evaluate(
+            """hidden => {
+              const property = {value: hidden, configurable: true};
+              Object.defineProperty(document, "hidden", property);
+              document.dispatchEvent(new Event("visibilitychange"));
+            }""",
+            hidden,
+        )
+
+    expect(page.locator("#state")).to_have_text("live")
+    set_hidden(True)
+    eventually(lambda: server.metric("http_event_streams") == 0)
+    keep(server.udp("ogc")).send(game())
+    set_hidden(False)
+    expect(page.locator("tbody .name")).to_have_text(["Alice"])

@@ -1,4 +1,5 @@
 import re
+from urllib.parse import urlencode
 
 import pytest
 
@@ -67,3 +68,13 @@ def test_a_chart_has_round_axes_and_a_gap_for_downtime():
     assert [label for _, label in drawn.y_ticks] == ["0", "100", "200"]
     assert [label for _, label in drawn.x_ticks] == ["00:00", "06:00", "12:00", "18:00"]
     assert drawn.players.count("M") == 2
+
+
+@pytest.mark.parametrize("title", [b" Pad ", b"E\x01x", b"Caf\xe9"])
+def test_every_game_in_the_menu_can_be_chosen(net, title):
+    server = net.serve("--no-potato")
+    fill(server, 1, title)
+    (value,) = re.findall(
+        '<option value="([^"]+)"', get(net, server, "/").body.decode()
+    )
+    assert b"game 0" in get(net, server, "/?" + urlencode({"game": value})).body

@@ -9,9 +9,11 @@ const POLL_MS = 30000;
 let stale = false;
 let busy = false;
 let helpChosen = false;
+let events = null;
 
 function swap(fresh) {
   const focused = document.activeElement;
+  const game = form.elements.game.value;
   const help = fresh.getElementById("how");
   if (help && helpChosen) help.open = document.getElementById("how").open;
   for (const part of document.querySelectorAll("[data-live]")) {
@@ -21,6 +23,9 @@ function swap(fresh) {
       part.replaceChildren(...next.childNodes);
     }
   }
+  // A menu forgets its choice when its options are replaced.
+  form.elements.game.value = game;
+  if (form.elements.game.selectedIndex < 0) form.elements.game.value = "";
   if (focused.id && !focused.isConnected) {
     document.getElementById(focused.id)?.focus({ preventScroll: true });
   }
@@ -49,7 +54,10 @@ async function refresh() {
 }
 
 function listen() {
-  const events = new EventSource("api/events?brief=1");
+  // A browser has only six connections to a site, for all its tabs together.
+  events?.close();
+  if (document.hidden) return;
+  events = new EventSource("api/events?brief=1");
   events.addEventListener("snapshot", () => {
     state.textContent = state.className = "live";
     refresh();
@@ -83,7 +91,7 @@ document.addEventListener("click", (event) => {
   if (event.target.matches(".copy")) copy(event.target);
   if (event.target.matches("summary")) helpChosen = true;
 });
-document.addEventListener("visibilitychange", refresh);
+document.addEventListener("visibilitychange", listen);
 document.body.classList.add("scripted");
 // The charts and the levels change without an event.
 setInterval(refresh, POLL_MS);
