@@ -66,10 +66,8 @@ def read(path: Path) -> list[Row]:
         return []
     try:
         with closing(sqlite3.connect(path)) as connection:
-            version = _version(connection, path)
-            tables = connection.execute("SELECT name FROM sqlite_master").fetchall()
-            if not version and not tables:
-                return []
+            if not _version(connection, path):
+                raise Damaged("it holds no state")
             if connection.execute("PRAGMA quick_check").fetchall() != [("ok",)]:
                 raise Damaged("it fails SQLite's own check")
             rows = connection.execute("SELECT kind, key, deadline, value FROM records")

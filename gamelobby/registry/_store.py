@@ -184,6 +184,7 @@ class Store(Part, Service):
     def _write(self, batch: dict[str, _Pending], skew: float) -> None:
         if self._writes and not self._gap and not self.path.exists():
             self._gap = "the file was removed; older state will not survive a restart"
+            _log.warn("{path}: {gap}", path=str(self.path), gap=self._gap)
         with database.writing(self.path) as queue:
             for kind, pending in batch.items():
                 encode = self._tables[kind].encode

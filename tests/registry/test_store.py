@@ -94,7 +94,7 @@ def test_no_crash_hands_an_id_to_another_game(start, state):
     assert len(set(ids)) == 15
 
 
-@pytest.mark.parametrize("damage", ["junk", "cut", "foreign", "record"])
+@pytest.mark.parametrize("damage", ["junk", "cut", "empty", "foreign", "record"])
 def test_a_damaged_file_is_set_aside_and_never_overwritten(
     net, start, state, log, damage
 ):
@@ -102,10 +102,13 @@ def test_a_damaged_file_is_set_aside_and_never_overwritten(
         server = start()
         fill(server, 300)
         server.stop()
-        if damage in ("junk", "cut"):
-            state.write_bytes(
-                b"junk" * 99 if damage == "junk" else state.read_bytes()[:9000]
-            )
+        contents = {
+            "junk": b"junk" * 99,
+            "cut": state.read_bytes()[:9000],
+            "empty": b"",
+        }
+        if damage in contents:
+            state.write_bytes(contents[damage])
         else:
             with closing(sqlite3.connect(state)) as db, db:
                 db.executescript(
@@ -199,12 +202,13 @@ def test_removals_that_were_owed_or_happen_at_start_up_are_told(net, start):
 
 
 def test_a_file_that_was_removed_or_unreadable_stays_degraded(
-    net, start, state, monkeypatch
+    net, start, state, log, monkeypatch
 ):
     server = start()
     state.unlink()
     net.advance(30)
     assert "was removed" in server.admin("status")
+    assert len(log.containing("was removed")) == 1
     server.stop()
 
     def locked(path):
