@@ -16,6 +16,9 @@ KEEP_SECONDS = 3600
 _ADDRESSES = 4096
 _NOTES_EACH = 12
 
+# A protocol, a reason's code, and a port or 0.
+_Topic = tuple[str, str, int]
+
 
 @attrs.frozen
 class Reason:
@@ -39,12 +42,14 @@ class Note(NamedTuple):
     heard: str
     reason: Reason
     detail: str
+    # Of the listing concerned, since games may share a port.
+    key: bytes = b""
 
 
 class Journal:
     def __init__(self, clock: IReactorTime) -> None:
         self._clock = clock
-        self._notes: Bounded[str, dict[object, Note]] = Bounded(_ADDRESSES)
+        self._notes: Bounded[str, dict[_Topic, Note]] = Bounded(_ADDRESSES)
         self._summarised: Counter[tuple[str, str]] = Counter()
         self.refusals: Counter[tuple[str, str]] = Counter()
 
@@ -57,17 +62,20 @@ class Journal:
         reason: Reason,
         detail: str = "",
         ago: float = 0,
+        key: bytes = b"",
     ) -> None:
         """Record that *heard*, which arrived *ago* seconds back, met *reason*."""
         if reason.refusal:
             self.refusals[protocol, reason.code] += 1
         # One note for each reason, so that noise cannot bury the one that matters.
-        notes, key = self._notes.get(origin) or {}, (protocol, reason.code)
-        notes.pop(key, None)
+        # Advice about a port is kept for each port, but is the first to make room.
+        topic = (protocol, reason.code, port if "{port}" in reason.advice else 0)
+        notes = self._notes.get(origin) or {}
+        notes.pop(topic, None)
         time = self._clock.seconds() - ago
-        notes[key] = Note(time, protocol, port, heard, reason, detail)
+        notes[topic] = Note(time, protocol, port, heard, reason, detail, key)
         if len(notes) > _NOTES_EACH:
-            del notes[next(iter(notes))]
+            del notes[min(notes, key=lambda topic: not topic[2])]
         self._notes.put(origin, notes)
 
     def notes(self, origin: str) -> list[Note]:

@@ -173,9 +173,11 @@ class Registry(Service):
         """
         return self._take(claim, Event.LEARNT, id)
 
-    def remove(self, id: int, reason: Reason = reasons.SIGNED_OFF) -> None:
+    def remove(
+        self, id: int, reason: Reason = reasons.SIGNED_OFF, detail: str = ""
+    ) -> None:
         if entry := self._entries.get(id):
-            self._note(entry.listing, reason)
+            self._note(entry.listing, reason, detail)
             self._end(entry, entry.claims, Event.REVOKED)
 
     def withdraw(self, entry: Entry) -> None:
@@ -269,7 +271,7 @@ class Registry(Service):
         origin = origin_of(str(network.network_address)) if one_origin else None
         for entry in self.entries(origin):
             if within(entry.listing.host, network):
-                self._evict(entry, BANNED, ban.reason)
+                self.remove(entry.id, BANNED, ban.reason)
 
     def _end(self, entry: Entry, claims: Iterable[Claim], event: Event) -> None:
         ended = {claim.node: claim for claim in claims}
@@ -284,9 +286,9 @@ class Registry(Service):
     def _note(
         self, listing: Listing, reason: Reason, detail: str = "", ago: float = 0
     ) -> None:
-        origin, protocol = origin_of(listing.host), listing.protocol
+        protocol, host, port, key = identity(listing)
         self._guard.journal.note(
-            origin, protocol, listing.port, "announcement", reason, detail, ago
+            origin_of(host), protocol, port, "announcement", reason, detail, ago, key
         )
 
     # Keeping the indexes, and everyone else, in step

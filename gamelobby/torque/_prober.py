@@ -138,7 +138,7 @@ class Prober:
         probe.route, probe.beat_at = peer._route, now
         if entry and claim and (claim.listing.verified or self.settings.no_verify):
             self._registry.renew(entry, claim, self.settings.expiry)
-        elif self.settings.no_verify:
+        elif self.settings.no_verify and self._guard.allows(b""):
             unverified = Listing(
                 protocol=PROTOCOL, host=peer.host, port=peer.port, game=b""
             )
@@ -230,7 +230,7 @@ class Prober:
         elif probe.tries < _TRIES:
             self._try(probe, peer, now)
         elif socket in self._candidates:
-            if not self.settings.no_verify:
+            if not (entry and self.settings.no_verify):
                 self._server._refuse(
                     peer, "heartbeat", UNANSWERED, ago=now - probe.beat_at
                 )

@@ -15,6 +15,11 @@ def is_proxy(host: str, proxies: Sequence[Network]) -> bool:
     return any(within(host, network) for network in proxies)
 
 
+def is_exempt(source: Source) -> bool:
+    """Whether quotas pass it over. A stranger may be any number of people."""
+    return source.trusted or source is STRANGER
+
+
 def identify(
     guard: Guard, peer: Source, headers: Headers, proxies: Sequence[Network]
 ) -> Source:

@@ -10,6 +10,7 @@ from gamelobby.net._guard import Source
 from gamelobby.net._timing import Periodic
 from gamelobby.registry import Listing
 from gamelobby.registry._memory import Registry
+from gamelobby.web._asker import is_exempt
 from gamelobby.web._channel import Body, Channel, Request
 from gamelobby.web._games import Games, Selection
 from gamelobby.web._kernel import socket_of
@@ -57,9 +58,8 @@ class Events:
         asker = asker if asker.host or channel.peer.trusted else channel.peer
         limits = channel.site.settings
         own = sum(reader.asker.origin == asker.origin for reader in self.readers)
-        if len(self.readers) >= limits.max_streams or (
-            own >= limits.max_address_streams and not asker.trusted
-        ):
+        crowded = own >= limits.max_address_streams and not is_exempt(asker)
+        if crowded or len(self.readers) >= limits.max_streams:
             channel.site.refuse(asker)
             raise Refusal(429, "too many event streams")
         request.setHeader(b"content-type", b"text/event-stream")

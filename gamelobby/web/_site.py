@@ -15,7 +15,7 @@ from gamelobby.net._faults import Faults
 from gamelobby.net._guard import STRANGER, Guard, Source
 from gamelobby.net._journal import Reason
 from gamelobby.net._timing import Deadlines, cooperator
-from gamelobby.web._asker import is_proxy
+from gamelobby.web._asker import is_exempt, is_proxy
 from gamelobby.web._channel import Channel
 from gamelobby.web._settings import HTTPSettings
 
@@ -87,7 +87,7 @@ class Site(server.Site):
         if files != resource.RLIM_INFINITY:
             most = min(most, max(files - _SPARE_DESCRIPTORS, files // 2))
         # A proxy's clients are counted one by one, by their requests.
-        exempt = peer.trusted or peer is STRANGER or is_proxy(peer.host, limits.proxy)
+        exempt = is_exempt(peer) or is_proxy(peer.host, limits.proxy)
         crowded = self._connections[peer.origin] >= limits.max_address_connections
         if len(self.channels) >= most or (crowded and not exempt):
             self.refuse(peer)
@@ -119,9 +119,8 @@ class Site(server.Site):
         self._headers_due.set(channel, due)
 
     def overloads(self, asker: Source) -> bool:
-        if asker.trusted or asker is STRANGER:
-            return False
-        return self._requests[asker.origin] > self.settings.max_address_connections
+        crowded = self._requests[asker.origin] > self.settings.max_address_connections
+        return crowded and not is_exempt(asker)
 
     def refuse(
         self, asker: Source, reason: Reason = TOO_MANY, detail: str = ""

@@ -26,24 +26,26 @@ PRIVATE_ADDRESS = Reason(
 )
 NOTHING = Reason(
     "nothing-heard",
-    "nothing has arrived from this address in the last hour",
+    "no game has been announced from this address in the last hour",
     "Point the game at this server ({detail}), and check that its firewall lets UDP"
     " out. Ask from the machine that hosts the game, over the same IP version.",
+)
+WAS_BANNED = Reason(
+    "was-banned",
+    "dropped, because of a ban that has since ended",
+    "Host the game again to list it.",
 )
 UNKNOWN = Reason(
     "address-unknown",
     "your address is hidden by a proxy",
-    "Ask the operator to name the proxy with --http-proxy.",
+    "Ask the operator to connect the proxy over TCP, and name it with --http-proxy.",
 )
 
 
 def diagnose(lobby: Lobby, source: Source) -> dict[str, Any]:
     now = lobby.reactor.seconds()
-    notes = (
-        []
-        if source is STRANGER
-        else sorted(_notes(lobby, source), key=lambda n: -n.time)
-    )
+    found = () if source is STRANGER else _notes(lobby, source)
+    notes = sorted(found, key=lambda note: -note.time)
     if source.ban and not any(note.reason is BANNED for note in notes):
         notes.insert(0, Note(now, "", 0, "", BANNED, source.ban.reason))
     if not notes:
@@ -57,26 +59,32 @@ def diagnose(lobby: Lobby, source: Source) -> dict[str, Any]:
 
 
 def _notes(lobby: Lobby, source: Source) -> Iterator[Note]:
-    latest: dict[tuple[str, int], float] = {}
+    latest: dict[tuple[str, int, bytes], float] = {}
     for count, entry in enumerate(lobby.registry.entries(source.origin)):
         listing, heard = entry.listing, max(claim.heard for claim in entry.claims)
-        latest[listing.protocol, listing.port] = heard
+        # A note with no key, such as of a malformed message, is about its whole port.
+        for key in (listing.key, b""):
+            latest[listing.protocol, listing.port, key] = heard
         if count >= _MAX_LISTINGS:
             continue
         name = f"{display(listing.name)!r} ({display(listing.game) or 'unknown game'})"
         reason = _standing(lobby, listing)
         yield Note(heard, listing.protocol, listing.port, "announcement", reason, name)
-    seen = set(latest)
+    seen = {(protocol, port) for protocol, port, _ in latest}
     for note in reversed(lobby.guard.journal.notes(source.origin)):
         place = (note.protocol, note.port)
         # Progress is outdated by any later word; a refusal, only by being listed.
         if note.reason.refusal:
-            outdated = latest.get(place, note.time) > note.time
+            outdated = latest.get((*place, note.key), note.time) > note.time
         else:
             outdated = place in seen
-        if not outdated and (note.reason is not BANNED or source.ban):
-            yield note
         seen.add(place)
+        if outdated:
+            continue
+        if note.reason is not BANNED or source.ban:
+            yield note
+        elif note.port and not latest:
+            yield note._replace(reason=WAS_BANNED)
 
 
 def _standing(lobby: Lobby, listing: Listing) -> Reason:

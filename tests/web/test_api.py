@@ -226,3 +226,55 @@ def test_a_listed_server_is_no_longer_said_to_be_waiting(net, server):
         Engine(net, server, "127.0.0.1").beat()
     findings = get(net, server, "/api/why", "127.0.0.1").json()["findings"]
     assert [each["reason"] for each in findings] == ["listed"] * 64
+
+
+def reasons(net, server, host):
+    findings = get(net, server, "/api/why", host).json()["findings"]
+    return sorted((each["reason"], each["port"]) for each in findings)
+
+
+@pytest.mark.parametrize("options", [[], ["--torque-no-verify", "--allow-game=MBU"]])
+def test_each_silent_server_is_told_which_port_to_forward(net, options):
+    server = net.serve(*options)
+    for port in (28000, 28001):
+        Socket(net, server, "torque", "100.1.1.1", port).send(HEARTBEAT)
+    net.advance(10)
+    expected = [("unanswered", 28000), ("unanswered", 28001)]
+    assert reasons(net, server, "100.1.1.1") == expected
+
+
+def test_heartbeats_from_many_ports_bury_no_other_reason(net, server):
+    Socket(net, server, "ogc", "100.1.1.1", 11000).ask(b"GAME:")
+    for port in range(28000, 28030):
+        Socket(net, server, "torque", "100.1.1.1", port).send(HEARTBEAT)
+    net.advance(10)
+    assert ("malformed", 11000) in reasons(net, server, "100.1.1.1")
+
+
+def test_a_refusal_outlasts_news_of_another_game_on_its_port(net):
+    server = net.serve("--max-address-listings=1")
+    host = Socket(net, server, "ogc", "100.1.1.1", 11000)
+    for datagram in (game(b"a"), game(b"b"), game(b"a", players=2)):
+        host.ask(datagram)
+    assert reasons(net, server, host.host) == [("listed", 11000), ("quota", 11000)]
+
+
+def test_a_game_dropped_by_a_ban_that_has_ended_is_explained(net, server):
+    host = Socket(net, server, "ogc", "100.1.1.1", 11000)
+    server.admin("ban", host.host, "spam", "5")
+    host.ask(game(), wait=6)
+    assert reasons(net, server, host.host) == [("was-banned", 11000)]
+    host.ask(game())
+    assert reasons(net, server, host.host) == [("listed", 11000)]
+
+
+def test_visitors_whom_a_proxy_hides_do_not_share_one_quota_of_streams(net):
+    server = net.serve("--http-max-streams=6")
+    streams = [
+        Connection(net, server, "127.0.0.1").request(
+            "/api/events", X_Forwarded_For=f"100.1.1.{n}"
+        )
+        for n in range(7)
+    ]
+    net.advance(1)
+    assert [each.received[9:12] for each in streams] == [b"200"] * 6 + [b"429"]
