@@ -155,16 +155,13 @@ class Assembly(MultiService):
                 "This node's own games are not shared:"
                 " give --public-address or --interface"
             )
-        one_machine = (
-            redis.host == "localhost"
-            or is_loopback(redis.host)
-            or (bool(bound) and all(map(is_loopback, bound)))
-        )
+        local_redis = redis.host == "localhost" or is_loopback(redis.host)
+        one_machine = local_redis or (bool(bound) and all(map(is_loopback, bound)))
         return Replica(
             lobby.reactor.seconds,
             lobby.wall,
             lobby.registry,
-            lobby.guard.bans,
+            lobby.guard,
             lobby.store,
             addresses,
             one_machine,

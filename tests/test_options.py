@@ -102,6 +102,7 @@ def test_a_bad_file_names_its_key(file, content, cause):
         (["--map-address", "10.0.0.1"], "INNER=OUTER"),
         (["--public-address", "0.0.0.0"], "nobody can reach"),
         (["--public-address=1.1.1.1", "--public-address=2.2.2.2"], "each family"),
+        (["--redis=redis://host", "--redis-ca=ca.pem"], "needs rediss"),
         (["--config", "/nonexistent"], "cannot read /nonexistent"),
         (["--redis", "redis://:hunter2@host:port"], "^--redis: expected [^2]*$"),
     ],

@@ -89,6 +89,10 @@ class Guard(Service):
     def allows(self, game: bytes) -> bool:
         return not self._games or game.lower() in self._games
 
+    def outer(self, host: str) -> str | None:
+        """Return the ``--map-address`` form of *host*, if it has one."""
+        return self._mapping.find(to_number(host))
+
     def view(self, asker: Source, contacted: str) -> View:
         return self._view(asker.scope, contacted, asker.host == contacted != "")
 

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -15,7 +16,7 @@ from gamelobby.errors import CommandError
 from gamelobby.interfaces import IPart
 from gamelobby.net._address import parse_host, parse_network
 from gamelobby.net._bans import Ban
-from gamelobby.net._view import HOSTED
+from gamelobby.registry._listing import identity
 from gamelobby.registry._reasons import REMOVED
 from gamelobby.web._status import health
 from gamelobby.web._why import diagnose
@@ -108,10 +109,12 @@ class Commands:
         return f"{ban.network} ({ban.reason}) until {end:%Y-%m-%d %H:%M:%S} UTC"
 
     def _ban(self, cidr: str, reason: str = "", duration: str = "") -> str:
-        lobby = self._lobby
-        until = (
-            lobby.reactor.seconds() + _parsed(_duration, duration) if duration else None
-        )
+        with suppress(ValueError):
+            second = parse_network(reason.strip())
+            raise CommandError(f"ban one range at a time; {second} is not a reason")
+        lobby, until = self._lobby, None
+        if duration:
+            until = lobby.reactor.seconds() + _parsed(_duration, duration)
         reason = printable(reason.strip()) or "no reason given"
         ban = Ban(_parsed(parse_network, cidr), reason, lobby.wall(), until)
         lobby.guard.bans.add(ban)
@@ -131,8 +134,9 @@ class Commands:
         listing = registry.get(int(id)) if id.isdecimal() and len(id) < 12 else None
         if listing is None:
             raise CommandError(f"there is no listing {id}")
-        if listing.host == HOSTED:
-            raise CommandError(f"listing {id} is this server's own game")
+        entry = registry.entry(identity(listing))
+        if entry and entry.claims[0].hosted:
+            raise CommandError(f"listing {id} is a gamelobby server's own game")
         registry.remove(int(id), REMOVED)
         return f"removed listing {id}"
 

@@ -1,14 +1,11 @@
 import itertools
 import socket
 from contextlib import ExitStack
-from datetime import datetime
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.e2e.process import Twistd
+from tests.support import self_signed
 
 
 @pytest.fixture
@@ -44,18 +41,6 @@ def ipv6():
 
 @pytest.fixture
 def pem(tmp_path):
-    """A self-signed certificate for localhost and its key, in one file."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name.from_rfc4514_string("CN=localhost")
-    dates = datetime(2020, 1, 1), datetime(2120, 1, 1)
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, *dates)
-        .add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), False)
-        .sign(key, hashes.SHA256())
-    )
-    form, path = serialization.Encoding.PEM, tmp_path / "localhost.pem"
-    secret = key.private_bytes(
-        form, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    path.write_bytes(certificate.public_bytes(form) + secret)
+    path = tmp_path / "localhost.pem"
+    path.write_bytes(self_signed("localhost"))
     return path

@@ -1,6 +1,7 @@
 """Three real nodes and a real Redis."""
 
 import json
+import re
 import signal
 import socket
 import time
@@ -9,7 +10,7 @@ from contextlib import contextmanager, nullcontext, suppress
 import pytest
 
 from tests.e2e.process import Redis, eventually
-from tests.support import game, program
+from tests.support import game, program, self_signed
 from tests.torque.engine import BYTES, HEARTBEAT, answer
 
 
@@ -101,9 +102,8 @@ def test_a_torque_server_is_one_listing_while_any_node_hears_it(cluster, keep):
     serve(masters, 1)
     before = [node.games() for node in nodes]
     serve(masters[2:], 3)
-    assert [node.games() for node in nodes] == before and list(map(len, before)) == [
-        1
-    ] * 3
+    assert [node.games() for node in nodes] == before
+    assert list(map(len, before)) == [1, 1, 1]
     agree(nodes, query="")
 
 
@@ -134,7 +134,8 @@ def test_nodes_carry_on_without_redis_and_agree_afterwards(
         redis.say("FLUSHALL")
     agree([a, b, twistd("--no-potato", f"--redis={redis.url}")], "arrives", "orphan")
     eventually(lambda: a.health() == b.health() == "ok")
-    assert "factory" not in a.log and a.log.count("unavailable") <= 1
+    causes = re.findall(r"unavailable \((.*)\)", a.log)
+    assert "factory" not in a.log and len(causes) == len(set(causes))
 
 
 @pytest.mark.parametrize("absence", ["killed", "paused"])
@@ -204,16 +205,16 @@ def test_unreadable_records_are_skipped_and_counted(cluster, redis, keep):
 
 
 def test_passwords_and_certificates_are_checked_and_kept_out_of_logs(
-    twistd, start_redis, pem
+    twistd, start_redis, pem, tmp_path
 ):
     redis = start_redis(
         *("--port", 0, "--tls-port", "{port}", "--tls-auth-clients", "no"),
         *("--tls-cert-file", pem, "--tls-key-file", pem, "--requirepass", "s3cr@t"),
     )
-    url, trust = (
-        f"--redis=rediss://:s3cr%40t@localhost:{redis.port}",
-        f"--redis-ca={pem}",
-    )
+    bundle = tmp_path / "bundle.pem"
+    bundle.write_bytes(self_signed("other") + pem.read_bytes())
+    url = f"--redis=rediss://:s3cr%40t@localhost:{redis.port}"
+    trust = f"--redis-ca={bundle}"
     good = twistd(url, trust)
     eventually(lambda: good.health() == "ok")
     for options, cause in [
@@ -237,3 +238,44 @@ def test_a_ban_that_ran_out_does_not_revive_the_one_it_replaced(cluster):
     b.start()
     eventually(lambda: not b.metric("bans"))
     assert not a.metric("bans")
+
+
+def test_a_game_removed_by_a_ban_does_not_return_from_a_dead_node(cluster, keep):
+    a, b = cluster("--no-potato", count=2)
+    keep(a.udp("ogc", "127.0.0.7")).send(game(b"banned"))
+    agree([b], "banned")
+    a.kill()
+    b.admin("ban", "127.0.0.7")
+    b.admin("unban", "127.0.0.7")
+    keep(b.udp("ogc")).send(game(b"marker"))
+    (late,) = cluster("--no-potato", count=1)
+    agree([b, late], "marker", seconds=5)
+
+
+def test_one_node_cannot_remove_anothers_own_game(cluster):
+    a, _ = nodes = cluster(count=2)
+    agree(nodes, "gamelobby", "gamelobby", query="protocol=potato")
+    for each in a.games():
+        assert "own game" in a.admin("remove", each["id"]).stderr
+
+
+def test_a_new_cause_of_an_outage_is_told(cluster, redis):
+    (node,) = cluster(count=1)
+    redis.kill()
+    node.expect("unavailable.*refused")
+    redis.command += ["--requirepass", "new"]
+    redis.start()
+    node.expect("unavailable.*NOAUTH")
+    assert "NOAUTH" in node.admin("status").stdout
+    assert b"NOAUTH" not in node.get("/healthz")
+
+
+def test_a_mapped_game_is_shared_under_its_outer_address(cluster, keep):
+    (a,) = cluster("--no-potato", "--map-address=127.0.0.7=203.0.113.1", count=1)
+    (b,) = cluster("--no-potato", "--map-address=127.0.0.7=203.0.113.2", count=1)
+    host = keep(a.udp("ogc", "127.0.0.7"))
+    host.send(game())
+    agree([a, b], "Alice")
+    assert [node.games()[0]["host"] for node in (a, b)] == ["127.0.0.7", "203.0.113.1"]
+    host.send(b"QUIT:")
+    agree([a, b])

@@ -157,6 +157,7 @@ def test_a_ban_removes_everything_and_ends_on_time(net):
     [
         (["ban", "nonsense"], "not an IP address"),
         (["ban", "1.1.1.1", "", "soon"], "not a time"),
+        (["ban", "1.1.1.1", "1.1.1.2"], "one range at a time"),
         (["ban"], "usage: ban CIDR"),
         (["unban", "1.1.1.1"], "no ban"),
         (["remove", "9"], "no listing"),

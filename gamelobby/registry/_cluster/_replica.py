@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator, Sequence
 import attrs
 
 from gamelobby.net._address import Network, is_loopback, parse_network
-from gamelobby.net._bans import Ban, Bans
+from gamelobby.net._bans import Ban
 from gamelobby.net._bounded import Bounded
+from gamelobby.net._guard import Guard
 from gamelobby.net._view import HOSTED
 from gamelobby.registry._cluster._record import Record
 from gamelobby.registry._listing import from_record, identity, to_record
@@ -26,10 +27,8 @@ _BLUR = 0.002
 
 def _node_id(store: Store, addresses: Sequence[str]) -> str:
     """Stay the same node across restarts, unless the state is a copy run elsewhere."""
-    place, table = (
-        [socket.gethostname(), str(store.path), *addresses],
-        store.table("node"),
-    )
+    place = [socket.gethostname(), str(store.path), *addresses]
+    table = store.table("node")
     saved: dict[str, object] = {}
     table.restore(lambda key, value, _: saved.update({key: value}))
     node = str(saved["id"]) if saved.get("place") == place else secrets.token_hex(8)
@@ -51,7 +50,7 @@ class Replica:
         now: Callable[[], float],
         wall: Callable[[], float],
         registry: Registry,
-        bans: Bans,
+        guard: Guard,
         store: Store,
         addresses: Sequence[str],
         one_machine: bool,
@@ -60,7 +59,8 @@ class Replica:
         self._now = now
         self._wall = wall
         self._registry = registry
-        self._bans = bans
+        self._guard = guard
+        self._bans = bans = guard.bans
         self._addresses = addresses
         self._one_machine = one_machine
         self.incomplete = self._applying = False
@@ -141,12 +141,10 @@ class Replica:
 
     def _claim_record(self, claim: Claim) -> Record | None:
         listing, node = claim.listing, claim.node or self._node
-        if (
-            claim.node == HERE
-            and (host := self._shared_host(listing.host)) != listing.host
-        ):
-            if host is None:
-                return None
+        host = self._shared_host(listing.host) if claim.node == HERE else listing.host
+        if host is None:
+            return None
+        if host != listing.host:
             # The suffix lets this node recognise the record when it comes back.
             listing, node = attrs.evolve(listing, host=host), f"{node}/{listing.host}"
         protocol, host, port, key = identity(listing)
@@ -155,6 +153,8 @@ class Replica:
         return Record(name, stamp, claim.deadline, to_record(listing))
 
     def _shared_host(self, host: str) -> str | None:
+        if host != HOSTED and (outer := self._guard.outer(host)):
+            return outer
         if host != HOSTED and not is_loopback(host):
             return host
         usable = [a for a in self._addresses if not host or (":" in a) == (":" in host)]
@@ -172,25 +172,24 @@ class Replica:
         if record.until is not None and record.until <= self._now():
             return False
         kind, *words = record.name.split(" ")
+        appliers: dict[str, Callable[..., bool]]
+        appliers = {"game": self._apply_game, "ban": self._apply_ban}
         self._applying = True
         try:
-            fresh = {"game": self._apply_game, "ban": self._apply_ban}[kind](
-                record, *words
-            )  # type: ignore[operator]
+            fresh = appliers[kind](record, *words)
         finally:
             self._applying = False
         if fresh and record.value is None:
             self._remember(record)
-        return bool(fresh)
+        return fresh
 
     def _apply_game(
         self, record: Record, node: str, protocol: str, host: str, port: str, key: str
     ) -> bool:
         listing = None if record.value is None else from_record(record.value)
         named = (protocol, host, int(port), bytes.fromhex(key))
-        if not (node and host and record.until) or (
-            listing and identity(listing) != named
-        ):
+        matches = listing is None or identity(listing) == named
+        if not (node and host and record.until and matches):
             raise ValueError("the record does not match its name")
         maker, translated, original = node.partition("/")
         if maker == self._node:
@@ -202,12 +201,10 @@ class Replica:
         if claim and claim.heard > record.stamp:
             return listing is not None and claim.heard < record.stamp + _BLUR
         if listing and host != HOSTED:
-            listing = (
-                listing if listing.host == host else attrs.evolve(listing, host=host)
-            )
-            if not self._registry.learn(
-                Claim(node, listing, record.stamp, record.until)
-            ):
+            if listing.host != host:
+                listing = attrs.evolve(listing, host=host)
+            news = Claim(node, listing, record.stamp, record.until)
+            if not self._registry.learn(news):
                 self.incomplete = True
         elif entry and claim and not listing:
             self._registry.forget(entry, claim)
@@ -215,18 +212,15 @@ class Replica:
 
     def _apply_ban(self, record: Record, cidr: str) -> bool:
         network = parse_network(cidr)
-        since, known = (
-            record.stamp - self._now() + self._wall(),
-            self._bans.get(network),
-        )
+        since = record.stamp - self._now() + self._wall()
+        known = self._bans.get(network)
         if known and known.since > since + _BLUR:
             return False
         if record.value is None:
             self._bans.lift(network)
         elif not known or known.since < since - _BLUR:
-            self._bans.add(
-                Ban(network, str(record.value["reason"]), since, record.until)
-            )
+            reason = str(record.value["reason"])
+            self._bans.add(Ban(network, reason, since, record.until))
         return True
 
     def _removal(self, name: str) -> Record | None:

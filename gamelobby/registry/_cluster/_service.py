@@ -5,20 +5,22 @@ import itertools
 import math
 import secrets
 from collections import OrderedDict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from OpenSSL.crypto import Error as CertificateError
+from cryptography import x509
+from OpenSSL.crypto import X509
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from twisted.application.service import Service
 from twisted.internet.defer import CancelledError, Deferred
-from twisted.internet.ssl import Certificate
+from twisted.internet.ssl import Certificate, trustRootFromCertificates
 from twisted.logger import Logger
 
 from gamelobby._text import printable
 from gamelobby.errors import ConfigError, Unreachable
 from gamelobby.interfaces import Health
+from gamelobby.net._bounded import Bounded
 from gamelobby.net._faults import Faults
 from gamelobby.net._part import Part
 from gamelobby.net._timing import cooperator
@@ -43,6 +45,7 @@ _UNHEARD_BEATS = 10
 _BATCH = 64
 # Records waiting in either direction. Beyond this, starting over is cheaper.
 _MAX_BACKLOG = 200_000
+_CAUSES = 16
 _UNREADABLE = (ValueError, LookupError, TypeError, RecursionError, OverflowError)
 
 
@@ -66,6 +69,8 @@ class Cluster(Part, Service):
         self._nap: Deferred[None] | None = None
         self._task: Deferred[None] | None = None
         self._problem: str | None = "connecting"
+        # What has been logged of the present outage.
+        self._causes: Bounded[str, None] = Bounded(_CAUSES)
         self._overwhelmed = self._reading = False
         self._unheard = self._unreadable = 0
         self._offset, self._offset_error = 0.0, math.inf
@@ -113,7 +118,9 @@ class Cluster(Part, Service):
     def _report(self, problem: str | None) -> None:
         if problem is None and self._problem is not None:
             _log.info("Sharing the list through Redis")
-        elif problem and self._problem in (None, "connecting") and self.running:
+            self._causes.clear()
+        elif problem and problem not in self._causes and self.running:
+            self._causes.put(problem, None)
             _log.warn(
                 "Redis is unavailable ({why}); serving what is known", why=problem
             )
@@ -239,8 +246,11 @@ class Cluster(Part, Service):
     def health(self) -> Health:
         if self._problem is None:
             return Health()
-        # /healthz is public, so the particulars stay in the log.
+        # /healthz is public, so the particulars are for the log and for admin.
         return Health("degraded", "not in step with Redis")
+
+    def commands(self) -> Mapping[str, Callable[..., str]]:
+        return {"status": lambda: self._problem or ""}
 
     def metrics(self) -> Iterable[Metric]:
         yield GaugeMetricFamily(
@@ -251,13 +261,15 @@ class Cluster(Part, Service):
         )
 
 
-def _trust_root(settings: ClusterSettings) -> Certificate | None:
+def _trust_root(settings: ClusterSettings) -> object:
     if settings.redis_ca is None:
         return None
     try:
-        certificate: Certificate = Certificate.loadPEM(settings.redis_ca.read_bytes())
-    except (OSError, CertificateError):
+        found = x509.load_pem_x509_certificates(settings.redis_ca.read_bytes())
+    except (OSError, ValueError):
         raise ConfigError(
             f"cannot read a certificate from {settings.redis_ca}"
         ) from None
-    return certificate
+    return trustRootFromCertificates(
+        [Certificate(X509.from_cryptography(each)) for each in found]
+    )

@@ -7,6 +7,7 @@ from urllib.parse import unquote_to_bytes, urlsplit
 import attrs
 
 from gamelobby.config import setting
+from gamelobby.errors import ConfigError
 
 
 @attrs.frozen
@@ -54,6 +55,10 @@ class ClusterSettings:
     )
     redis_ca: Path | None = setting(
         None,
-        "The PEM certificate to trust for rediss://, instead of the system's.",
+        "The PEM certificates to trust for rediss://, instead of the system's.",
         metavar="FILE",
     )
+
+    def __attrs_post_init__(self) -> None:
+        if self.redis_ca and self.redis and not self.redis.tls:
+            raise ConfigError("redis-ca: it needs rediss://, as redis:// has no TLS")
