@@ -1,5 +1,6 @@
 """Showing other people's text."""
 
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,7 +14,13 @@ def printable(text: str) -> str:
     """Replace whatever could break a line, reorder it or command a terminal."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else "\N{REPLACEMENT CHARACTER}" for c in text)
+    return "".join(c if _is_harmless(c) else "\N{REPLACEMENT CHARACTER}" for c in text)
+
+
+def _is_harmless(character: str) -> bool:
+    # Python's own test fails wide spaces, and the joiners of Persian and emoji.
+    space = unicodedata.category(character) == "Zs"
+    return character.isprintable() or space or character in "\u200c\u200d"
 
 
 def diagnosis_text(diagnosis: Mapping[str, Any]) -> str:

@@ -14,6 +14,7 @@ from urllib.parse import quote
 
 import attrs
 
+from gamelobby._text import display, printable
 from gamelobby.errors import LevelError
 
 # Short enough to fit in a Potato frame together with a URL.
@@ -21,7 +22,10 @@ MAX_NAME_BYTES = 64
 CHUNK = 256 * 1024
 
 # What file managers leave behind.
-_CLUTTER = {"__macosx", ".ds_store", "thumbs.db", "desktop.ini"}
+_CLUTTER = {"__macosx", ".ds_store", "icon\r", "thumbs.db", "desktop.ini"}
+# From the zip format: the system that made a member, and a flag on its name.
+_UNIX = 3
+_UTF8 = 0x800
 # Room for each member in a zip's index: its fixed fields, and a long name.
 _INDEX_BYTES_EACH = 512
 _DAMAGE = (
@@ -66,12 +70,12 @@ class Level:
     #: Where a client's copy is. A server's copy has no path.
     path: Path | None
     _open: Callable[[], IO[bytes]] = attrs.field(repr=False)
-    _members: Mapping[str, str] = attrs.field(repr=False)
+    _members: Mapping[str, zipfile.ZipInfo] = attrs.field(repr=False)
 
     @property
     def members(self) -> list[str]:
         """The names of the files in the archive."""
-        return sorted(name.replace("\\", "/") for name in self._members.values())
+        return sorted(x.filename.replace("\\", "/") for x in self._members.values())
 
     def read(self, member: str, *, max_size: int | None = None) -> bytes:
         """
@@ -80,17 +84,22 @@ class Level:
         Letter case does not matter, nor does a single folder around everything,
         which is what zipping a folder on Windows or macOS produces.
         """
+        info = self._find(member)
+        if max_size is not None and info.file_size > max_size:
+            raise LevelError(f"{member} is larger than {max_size} bytes")
+        with self._open() as file, zipfile.ZipFile(file) as archive:
+            return archive.read(info)
+
+    def _find(self, member: str) -> zipfile.ZipInfo:
         key = fold(member)
         tops = {name.partition("/")[0] for name in self._members}
-        if key not in self._members and len(tops) == 1:
-            key = f"{tops.pop()}/{key}"
-        if key not in self._members:
-            raise LevelError(f"it has no {member}")
-        with self._open() as file, zipfile.ZipFile(file) as archive:
-            info = archive.getinfo(self._members[key])
-            if max_size is not None and info.file_size > max_size:
-                raise LevelError(f"{member} is larger than {max_size} bytes")
-            return archive.read(info)
+        for place in (key, f"{min(tops)}/{key}") if len(tops) == 1 else (key,):
+            if place in self._members:
+                return self._members[place]
+        for place, info in self._members.items():
+            if place.endswith(f"/{key}"):
+                raise LevelError(f"it has no {member}, only {info.filename!r}")
+        raise LevelError(f"it has no {member}")
 
 
 def fold(name: str) -> str:
@@ -103,7 +112,7 @@ def is_clutter(name: str) -> bool:
 
 
 def check_name(name: str) -> None:
-    if not name or name[0] == "." or not name.isprintable() or {*name} & {*"/\\"}:
+    if not name or name[0] == "." or printable(name) != name or {*name} & {*"/\\"}:
         raise LevelError(f"{name!r} cannot be a level's name")
     if len(name.encode()) > MAX_NAME_BYTES:
         raise LevelError(f"a level's name may have {MAX_NAME_BYTES} bytes at most")
@@ -132,12 +141,19 @@ def inspect(
             with zipfile.ZipFile(_Wary(file, limits)) as archive:
                 members = _list_members(archive, limits)
                 for info in archive.infolist() if unpack else ():
-                    with archive.open(info) as member:  # Checks the CRC at the end.
-                        while member.read(CHUNK):
-                            pass
+                    _unpack(archive, info)
         except _DAMAGE as error:
             raise LevelError(f"it is not a whole zip archive ({error})") from None
     return Level(name, digest.hexdigest(), size, path, opener, members)
+
+
+def _unpack(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> None:
+    try:
+        with archive.open(info) as member:  # Checks the CRC at the end.
+            while member.read(CHUNK):
+                pass
+    except _DAMAGE as error:
+        raise LevelError(f"member {info.filename!r} is damaged ({error})") from None
 
 
 class _Wary:
@@ -164,11 +180,16 @@ class _Wary:
         return getattr(self._file, name)
 
 
-def _list_members(archive: zipfile.ZipFile, limits: LevelLimits) -> dict[str, str]:
-    members: dict[str, str] = {}
+def _list_members(
+    archive: zipfile.ZipFile, limits: LevelLimits
+) -> dict[str, zipfile.ZipInfo]:
+    members: dict[str, zipfile.ZipInfo] = {}
     unpacked = 0
     limits._check_contents(len(archive.infolist()), 0)
     for info in archive.infolist():
+        if info.create_system == _UNIX and not info.flag_bits & _UTF8:
+            # macOS and zip(1) write UTF-8 without the flag, which means DOS's code.
+            info.filename = display(info.orig_filename.encode("cp437"))
         parts = fold(info.filename).split("/")
         key = "/".join(part for part in parts if part not in ("", "."))
         unpacked += info.file_size
@@ -177,10 +198,12 @@ def _list_members(archive: zipfile.ZipFile, limits: LevelLimits) -> dict[str, st
             limits._check_contents(0, unpacked)
             if parts[-1] and not any(map(is_clutter, parts)):
                 if key in members:
-                    raise LevelError(f"it has the same name as {members[key]!r}")
-                members[key] = info.filename
+                    raise LevelError(
+                        f"it has the same name as {members[key].filename!r}"
+                    )
+                members[key] = info
         except LevelError as error:
-            raise LevelError(f"member {info.orig_filename!r}: {error}") from None
+            raise LevelError(f"member {info.filename!r}: {error}") from None
     if not members:
         raise LevelError("it holds no files")
     return members

@@ -8,6 +8,7 @@ is a copy that has no name, and that lasts as long as someone refers to it.
 import errno
 import io
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -123,8 +124,8 @@ def _zip(folder: Path, file: IO[bytes], limits: LevelLimits) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for name, status in sorted(files.items()):
             _require_plain(name, status)
-            if not name.isprintable():
-                raise LevelError(f"{name!r} is not a name that a zip can hold")
+            if re.search("[\ud800-\udfff]", name):
+                raise LevelError(f"the name {name!r} is not UTF-8")
             info = zipfile.ZipInfo(name)  # Dated 1980.
             info.compress_type = zipfile.ZIP_DEFLATED
             info.external_attr = (stat.S_IFREG | 0o644) << 16

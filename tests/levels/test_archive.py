@@ -49,7 +49,7 @@ def test_an_unsafe_member_is_named(member):
         ),
         (make_zip({"a": b"", "A": b""}), {}, "same name"),
         (make_zip({"a": b"a"}, zipfile.ZIP_BZIP2), {}, "deflate"),
-        (make_zip({"a": b"good"}).replace(b"good", b"evil"), {}, "CRC"),
+        (make_zip({"a": b"good"}).replace(b"good", b"evil"), {}, "'a' is damaged.*CRC"),
         (make_zip({"a": bytes(99)})[:100], {}, "not a whole zip"),
         (make_zip({"folder/": b""}), {}, "no files"),
         (b"<html>", {}, "not a whole zip"),
@@ -89,3 +89,17 @@ def test_a_mutated_archive_is_refused_or_reads_whole(edits):
     except LevelError:
         return
     assert {level.read(name) for name in level.members} <= {b"a" * 99, b"c", b""}
+
+
+@pytest.mark.parametrize(("system", "name"), [(3, b"h\xc3\xb6he"), (0, b"h\x94he")])
+def test_an_unflagged_name_is_read_as_its_system_writes_it(system, name):
+    info = zipfile.ZipInfo("#" * len(name))
+    info.create_system = system
+    level = check(make_zip({info: b"!"}).replace(info.filename.encode(), name))
+    assert (level.members, level.read("höhe")) == (["höhe"], b"!")
+
+
+def test_a_file_in_the_wrong_folder_is_pointed_out():
+    level = check(make_zip({"t/track.toml": b"", "README": b""}))
+    with pytest.raises(LevelError, match=r"no track\.toml, only 't/track\.toml'"):
+        level.read("track.toml")

@@ -1,5 +1,8 @@
 import hashlib
+import io
 import os
+import zipfile
+from urllib.parse import quote
 
 import pytest
 
@@ -103,3 +106,14 @@ def test_links_and_pipes_are_not_published(net, start, tmp_path, tmp_path_factor
     os.mkfifo(tmp_path / "pipe.zip")
     assert names(net, start()) == ["hairpin", "raceway"]
     assert len(log.containing("symbolic link or a special file")) == 4
+
+
+def test_names_from_macos_and_japan_are_ordinary(net, tmp_path):
+    folder = tmp_path / "レース\u30001"
+    folder.mkdir()
+    for name in ("Screenshot 9.41\u202fAM.png", "Icon\r"):
+        (folder / name).touch()
+    server = net.serve("--levels", str(tmp_path))
+    archive = get(net, server, f"/levels/{quote(folder.name)}.zip").body
+    with zipfile.ZipFile(io.BytesIO(archive)) as opened:
+        assert opened.namelist() == ["Screenshot 9.41\u202fAM.png"]
