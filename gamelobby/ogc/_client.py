@@ -164,8 +164,14 @@ class Announcement:
         self._socket.send(wire.encode(self._game))
 
     def _quit(self, game: Game) -> None:
+        # A named QUIT would take this machine's other games of that name too. A
+        # bare one speaks for this socket, whose port a NAT may have changed since.
+        self._socket.send(wire.encode(game))
         for _ in range(_QUIT_COPIES):
-            self._socket.send(wire.encode(wire.Quit(game.game, game.netname)))
+            self._socket.send(wire.encode(wire.Quit()))
+
+    def _trouble(self) -> Unreachable | None:
+        return self._socket.silence() if self._socket.refused else None
 
 
 def _identity(game: Game) -> object:

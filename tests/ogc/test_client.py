@@ -99,3 +99,16 @@ def test_a_watch_forgets_what_the_server_has_forgotten(net):
     net.serve("--no-potato", address=server.address)
     net.until(lambda: not watch.games, timeout=300)
     net.run(watch.close())
+
+
+def test_closing_leaves_a_namesake_on_the_same_machine_listed(net):
+    server, host = net.serve("--no-potato"), net.host()
+    first, second = (
+        net.run(ogc.announce(host, server.address, game=attrs.evolve(GAME, port=port)))
+        for port in (5000, 5001)
+    )
+    net.advance(5)
+    net.run(first.close())
+    net.advance(1)
+    assert [each["port"] for each in games(net, server)] == [5001]
+    net.run(second.close())
