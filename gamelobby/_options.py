@@ -4,6 +4,7 @@ import argparse
 import difflib
 import math
 import os
+import re
 import tomllib
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
@@ -117,7 +118,8 @@ class Option:
             pass
         noun = "a whole number" if self.kind is int else "a number"
         span = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
-        raise ValueError(f"expected {noun} {span}, not {given!r}")
+        hint = ", without quotes" if typed and isinstance(given, str) else ""
+        raise ValueError(f"expected {noun} {span}{hint}, not {given!r}")
 
 
 def options_of(section: Section) -> Iterator[Option]:
@@ -196,7 +198,7 @@ class Configuration:
             return {}
         values: dict[Option, object] = {}
         try:
-            document = tomllib.loads(self._file.read_text("utf-8-sig"))
+            document = _parse_toml(self._file.read_text("utf-8-sig"))
             for typed_key, value in self._flatten(document):
                 key = typed_key.lower().replace("_", "-")
                 if key not in self._options:
@@ -221,6 +223,20 @@ class Configuration:
                 yield from ((f"{name}.{key}", item) for key, item in value.items())
             else:
                 yield name, value
+
+
+def _parse_toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        # tomllib names only the line, whose value may be a password.
+        at = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(at[1]) - 1 if at else -1]
+        if key := re.match(r"\s*([\w.-]+)\s*=", line):
+            bare = str(error).startswith("Invalid value")
+            hint = "; text needs quotes, and true and false lower case" if bare else ""
+            raise ValueError(f"{key[1]}: {error}{hint}") from None
+        raise
 
 
 def _hint(word: str, choices: Sequence[str]) -> str:

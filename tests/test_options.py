@@ -75,7 +75,9 @@ def test_a_file_as_people_save_it(file):
     [
         ("[ogc]\nprot = 1", r"unknown key ogc.prot \(did you mean ogc.port"),
         ("[ogcc]", "unknown key ogcc"),
-        ('[ogc]\nport = "1"', "ogc.port: expected a whole number"),
+        ('[ogc]\nport = "1"', "ogc.port: expected a whole number.*without quotes"),
+        ("[potato]\nname = My server\n", "name: Invalid value.*needs quotes"),
+        ("[torque]\r\nno-verify = True", "no-verify: .*lower case"),
         ("[ogc]\nport = 1.5", "ogc.port"),
         ("[ogc]\nport = true", "ogc.port"),
         ("[ogc]\nport = 70000", "from 0 to 65535"),

@@ -5,9 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 import click
-from twisted.internet.defer import (
-    Deferred,
-)
+from twisted.internet.defer import Deferred
+from twisted.internet.task import deferLater
 
 from gamelobby import ogc, torque
 from gamelobby.cli._arguments import (
@@ -19,6 +18,9 @@ from gamelobby.cli._arguments import (
 )
 from gamelobby.cli._output import say
 from gamelobby.cli._running import Interrupted, run
+from gamelobby.net._address import parse_host
+
+_CHECK_SECONDS = 0.5
 
 
 @click.command()
@@ -36,6 +38,12 @@ from gamelobby.cli._running import Interrupted, run
 @click.option("--status", type=os.fsencode, default="", help="For Torque, the mission.")
 @click.option("--game-version", default="", help="For Torque, a number.")
 @click.option("--tcp", is_flag=True, help="OGC: the game uses TCP.")
+@click.option(
+    "--interface",
+    type=parse_host,
+    metavar="ADDR",
+    help="The address to send from, and so to be listed under.",
+)
 @seconds_option("--interval", 60, "How often to say it again.")
 def announce(
     game: bytes,
@@ -46,11 +54,16 @@ def announce(
     status: bytes,
     game_version: str,
     tcp: bool,
+    interface: str | None,
     interval: float,
     **counts: Any,
 ) -> None:
     """Keep a server of GAME listed as NAME, until interrupted."""
     require_one(ogc_at, torque_at)
+    if torque_at and game_version and not game_version.isdecimal():
+        raise click.UsageError("--game-version: Torque's is a whole number")
+
+    how: Any = {"interval": interval, "interface": interface or ""}
 
     async def start(reactor: Any) -> ogc.Announcement | torque.Announcement:
         if ogc_at:
@@ -64,7 +77,7 @@ def announce(
                 status=status,
                 **counts,
             )
-            return await ogc.announce(reactor, *ogc_at, game=listed, interval=interval)
+            return await ogc.announce(reactor, *ogc_at, game=listed, **how)
         assert torque_at is not None
         server = torque.Server(
             game_type=game,
@@ -74,7 +87,7 @@ def announce(
             **counts,
         )
         return await torque.announce(
-            reactor, *torque_at, server=server, game_port=port, interval=interval
+            reactor, *torque_at, server=server, game_port=port, **how
         )
 
     async def main(reactor: Any) -> None:
@@ -84,6 +97,9 @@ def announce(
             raise click.UsageError(f"cannot announce that: {error}") from None
         try:
             say("Announcing. Press Ctrl-C to stop.", err=True)
+            while not (trouble := announcement._trouble()):
+                await deferLater(reactor, _CHECK_SECONDS)
+            say(f"gamelobby: {trouble}; still trying", err=True)
             await Deferred()
         finally:
             await announcement.close()

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -50,11 +51,11 @@ def fetch(
     as_json: bool,
 ) -> None:
     """Get a level, by its URL or by a server and NAME, and print where it is."""
+    if output == "":
+        raise click.UsageError("--output is empty")
     if name is not None:
-        url = level_url(
-            url.rstrip("/").removesuffix("/levels") + "/levels",
-            name.removesuffix(".zip"),
-        )
+        folder = url.rstrip("/").removesuffix("/levels") + "/levels"
+        url = level_url(folder, re.sub(r"(?i)\.zip$", "", name))
     elif not urlsplit(url).path.strip("/"):
         raise click.UsageError("give the level's NAME, or its whole URL")
     with progress_bar() as progress:
@@ -62,27 +63,23 @@ def fetch(
             lambda r: LevelCache(r, cache).fetch(url, sha256=sha256, progress=progress)
         )
     assert level.path is not None
-    path = level.path
-    if output is not None:
-        into = output.endswith(os.sep) or os.path.isdir(output)
-        path = Path(output, f"{level.name}.zip") if into else Path(output)
-        partial = path.with_name(f".{path.name}.part")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(level.path, partial).replace(path)
-        except OSError as error:
-            raise LevelError(f"cannot write {path}: {error.strerror}") from None
+    path = _copy(level.path, output, level.name) if output else level.path
     if as_json:
-        print_json(
-            {
-                "name": level.name,
-                "sha256": level.sha256,
-                "size": level.size,
-                "path": str(path),
-            }
-        )
+        facts = {"name": level.name, "sha256": level.sha256, "size": level.size}
+        print_json({**facts, "path": str(path)})
     else:
         say(str(path))
+
+
+def _copy(archive: Path, output: str, name: str) -> Path:
+    into = output.endswith(os.sep) or os.path.isdir(output)
+    path = Path(output, f"{name}.zip") if into else Path(output)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = shutil.copyfile(archive, path.with_name(f".{path.name}.part"))
+        return partial.replace(path)
+    except OSError as error:
+        raise LevelError(f"cannot write {path}: {error.strerror}") from None
 
 
 @click.command()

@@ -6,11 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 import click
-from twisted.internet.defer import (
-    DeferredSemaphore,
-    FirstError,
-    gatherResults,
-)
+from twisted.internet.defer import DeferredSemaphore, FirstError, gatherResults
 from twisted.internet.task import deferLater
 
 from gamelobby import ogc, torque
@@ -137,6 +133,7 @@ def list_(
     async def from_ogc(reactor: Any) -> None:
         assert ogc_at is not None
         rows: dict[int, Row] = {}
+        refused = False
 
         def changed(before: ogc.Entry | None, after: ogc.Entry | None) -> None:
             if after:
@@ -145,6 +142,10 @@ def list_(
                 del rows[before.id]
 
         async def read() -> list[Row]:
+            nonlocal refused
+            if watching._socket.refused and not refused:
+                say(f"gamelobby: {watching._socket.silence()}; still trying", err=True)
+            refused = watching._socket.refused
             return [rows[id] for id in sorted(rows)]
 
         watching = await ogc.watch(reactor, *ogc_at, game=name, on_change=changed)

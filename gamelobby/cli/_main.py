@@ -53,5 +53,7 @@ def run_command() -> None:
         status, message = 130, "interrupted"
     except GamelobbyError as error:
         status, message = 3 if isinstance(error, Unreachable) else 1, str(error)
+    except OSError as error:  # Such as a full disk behind standard output.
+        status, message = 1, str(error)
     click.echo(printable(f"gamelobby: {message}"), err=True)
     sys.exit(status)

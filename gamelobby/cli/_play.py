@@ -14,7 +14,7 @@ from gamelobby import potato
 from gamelobby.cli._arguments import cache_option, endpoint, levels_url_option
 from gamelobby.cli._output import progress_bar
 from gamelobby.cli._running import run
-from gamelobby.errors import GamelobbyError, MalformedDatagram
+from gamelobby.errors import GamelobbyError, LevelError, MalformedDatagram
 from gamelobby.levels import Level, LevelCache
 from gamelobby.potato._wire import DEFAULT_PORT
 from gamelobby.potato.racer import Controls, State, Track
@@ -29,7 +29,11 @@ async def race(reactor: Any, screen: Any, host: str, port: int, **options: Any) 
 
     def on_level(level: Level) -> None:
         nonlocal track, state
-        track, state = Track.load(level), None
+        try:
+            track, state = Track.load(level), None
+        except LevelError as error:
+            why = f"play knows only the racer's levels, not {level.name}: {error}"
+            raise LevelError(why) from None
 
     def on_state(data: bytes) -> None:
         nonlocal state

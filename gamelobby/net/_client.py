@@ -10,7 +10,7 @@ from twisted.internet.interfaces import IAddress, IHostResolution, IResolutionRe
 from twisted.internet.protocol import DatagramProtocol
 from zope.interface import implementer
 
-from gamelobby.errors import MalformedDatagram, Unreachable
+from gamelobby.errors import ConfigError, MalformedDatagram, Unreachable
 from gamelobby.net._address import join_host_port, parse_host
 from gamelobby.net._timing import cancel
 
@@ -77,7 +77,7 @@ class ClientSocket(DatagramProtocol, Generic[M]):
             self._port = self._reactor.listenUDP(port, self, interface)
         except CannotListenError as error:
             where, why = join_host_port(interface, port), error.socketError.strerror
-            raise Unreachable(f"cannot use UDP {where}: {why}") from None
+            raise ConfigError(f"cannot use UDP {where}: {why}") from None
 
     async def connect(self, host: str, port: int, interface: str = "") -> str:
         """Talk to one server, and hear no other. Return its address."""
@@ -88,9 +88,8 @@ class ClientSocket(DatagramProtocol, Generic[M]):
             self._port.connect(address, port)
         except OSError as error:
             await self.close()
-            raise Unreachable(
-                f"cannot reach {self._remote}: {error.strerror}"
-            ) from None
+            why = f"cannot reach {self._remote}: {error.strerror}"
+            raise Unreachable(why) from None
         self._connection = (self._port.getHost().port, interface, (address, port))
         return address
 
@@ -108,7 +107,7 @@ class ClientSocket(DatagramProtocol, Generic[M]):
                 self.bind(remote[0], local_port, interface)
                 self._port.connect(*remote)
             self._port.write(datagram, address)
-        except (OSError, Unreachable):
+        except (OSError, ConfigError):
             return  # As good as lost on the way, which every caller survives.
 
     def stopProtocol(self) -> None:

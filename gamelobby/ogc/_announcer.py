@@ -6,7 +6,7 @@ from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
 from gamelobby._lobby import Lobby
-from gamelobby.errors import Unreachable
+from gamelobby.errors import ConfigError, Unreachable
 from gamelobby.net._address import is_loopback
 from gamelobby.net._client import resolve
 from gamelobby.net._view import HOSTED
@@ -84,7 +84,7 @@ class Announcer(Service):
                 return await announce(
                     reactor, address, self._port, game=game, interface=source
                 )
-            except Unreachable as error:
+            except (Unreachable, ConfigError) as error:
                 if not warned:
                     _log.warn("Cannot announce yet: {why}", why=str(error))
                 warned = True

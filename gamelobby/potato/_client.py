@@ -3,6 +3,7 @@
 import secrets
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from twisted.internet.defer import CancelledError, Deferred, maybeDeferred
@@ -289,13 +290,11 @@ async def join(
     )
     player._server = (await player._socket.connect(host, port), port)
     try:
-        connect = wire.Connect(nick[:32])
-        await player._socket.insist(
-            lambda: player._send(connect), _RETRY_SECONDS, timeout
-        )
+        connect = partial(player._send, wire.Connect(nick[:32]))
+        await player._socket.insist(connect, _RETRY_SECONDS, timeout)
         if player.error:
             raise player.error
-    except BaseException:
+    except Exception:
         await player.quit()
         raise
     return player

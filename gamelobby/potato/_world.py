@@ -78,7 +78,8 @@ def find_world(name: str) -> IWorld:
         place = traceback.extract_tb(error.__traceback__)[-1]
         theirs = not place.filename.startswith("<") and "pkgutil" not in place.filename
         where = f" ({place.filename}, line {place.lineno})" if theirs else ""
-        raise ConfigError(
-            f"world {name}: {type(error).__name__}: {error}{where}"
-        ) from None
+        why = f"{type(error).__name__}: {error}{where}"
+        raise ConfigError(f"world {name}: {why}") from None
+    if not isinstance(world.game, str | None):
+        raise ConfigError(f"world {name}: its game must be a str or None")
     return world

@@ -3,6 +3,8 @@
 import struct
 from typing import Any
 
+from gamelobby.errors import Unreachable
+from gamelobby.net._address import join_host_port
 from gamelobby.net._client import ClientSocket, resolve
 from gamelobby.net._timing import Periodic
 from gamelobby.torque import _messages as messages
@@ -81,7 +83,8 @@ class Announcement:
         self._server = _checked(server)
         self._socket = ClientSocket(reactor, wire.decode, self._heard)
         self._beats = Periodic(reactor, interval, self._beat)
-        self._retries = Periodic(reactor, _RETRY_SECONDS, self._beat)
+        self._retries = Periodic(reactor, _RETRY_SECONDS, self._retry)
+        self._ignored = False
 
     @property
     def port(self) -> int:
@@ -102,6 +105,15 @@ class Announcement:
 
     def _beat(self) -> None:
         self._socket.send(wire.encode(Bare(0, 0, Type.HEARTBEAT)), self._master)
+
+    def _retry(self) -> None:
+        self._ignored = True
+        self._beat()
+
+    def _trouble(self) -> Unreachable | None:
+        if not self._ignored:
+            return None
+        return Unreachable(f"no answer from {join_host_port(*self._master)}")
 
     def _heard(self, request: Message | None, address: Any) -> None:
         if isinstance(request, Bare) and (answer := _answer(self._server, request)):
@@ -125,6 +137,7 @@ async def announce(
 
     :param game_port: The UDP port to listen on and be listed under; 0 for any.
     :raises ValueError: If a number in *server* does not fit the protocol.
+    :raises ConfigError: If the port cannot be had.
     """
     master = await resolve(reactor, host)
     announcement = Announcement(reactor, (master, port), server, interval)

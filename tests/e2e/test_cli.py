@@ -93,6 +93,8 @@ def test_failures_are_one_line_with_a_status(keep, tmp_path):
     mute, closed = f"127.0.0.1:{silent.getsockname()[1]}", f"127.0.0.1:{free_port()}"
     # This cannot be a name, so no name server is asked.
     unknown = "x" * 70
+    busy = [f"--port={silent.getsockname()[1]}", "--interface=127.0.0.1"]
+    torque = ["announce", "G", "n", "--torque", closed, *busy]
     for arguments, status, cause in [
         (["list"], 2, "either --ogc or --torque"),
         (["list", "--ogc", "host:port"], 2, "HOST:PORT"),
@@ -105,6 +107,9 @@ def test_failures_are_one_line_with_a_status(keep, tmp_path):
         (["fetch", unknown, "x", "--cache", tmp_path], 1, "not a valid URL"),
         (["fetch", closed, "../x"], 1, "cannot be a level's name"),
         (["fetch", closed], 2, "NAME"),
+        (["fetch", closed, "x", "-o", ""], 2, "--output is empty"),
+        ([*torque, "--game-version=1.2"], 2, "--game-version"),
+        (torque, 1, "cannot use UDP"),
         (["why", "http://127.0.0.1:99999"], 2, "out of range"),
         (["why", f"http://{closed}"], 3, "connection refused"),
         (["admin", "--state-dir", tmp_path, "status"], 3, "cannot reach a server"),
@@ -126,7 +131,13 @@ def test_ctrl_c(keep, background, command):
 def test_fetch_shows_progress_only_on_a_terminal(twistd, tmp_path):
     server = twistd()
     result = cli(
-        "fetch", server.at("http"), "RaceWay", "--cache", tmp_path / "a", "-o", tmp_path
+        "fetch",
+        server.at("http"),
+        "RaceWay.ZIP",
+        "--cache",
+        tmp_path / "a",
+        "-o",
+        tmp_path,
     )
     assert (result.stdout, result.stderr) == (f"{tmp_path / 'RaceWay.zip'}\n", "")
     assert (tmp_path / "RaceWay.zip").read_bytes() == server.get("/levels/raceway.zip")
@@ -211,6 +222,7 @@ def test_check(tmp_path):
     for name, content, cause in [
         ("a.toml", b'[potato]\nlevel = "nope"', "no level 'nope'"),
         ("d.toml", b'[http]\nendpoint = "bogus:1"', "cannot listen on bogus:1"),
+        ("e.toml", b"[ogc]\nport = 28002", "cannot share UDP port 28002"),
         ("b.zip", make_zip({"../x": b""}), "'../x'"),
         ("c.zip", make_zip({"track.toml": b"laps = 0"}), "laps must be"),
     ]:
@@ -218,19 +230,29 @@ def test_check(tmp_path):
         one_line(cli("check", tmp_path / name), 1, cause)
 
 
+def test_check_notes_a_level_that_cannot_be_played(tmp_path):
+    track = tmp_path / "maps" / "typo" / "track.toml"
+    track.parent.mkdir(parents=True)
+    track.write_text("lap = 2")
+    (tmp_path / "g.toml").write_text('levels = ["maps"]')
+    assert "cannot play level 'typo'" in cli("check", tmp_path / "g.toml").stdout
+    one_line(cli("check", track), 1, "track.toml: unknown key 'lap'")
+
+
 def test_an_announcement_outlasts_the_servers_absence(twistd, background):
     server = twistd("--no-potato", "--ogc-expiry=1")
     server.stop()
-    host = background(
-        "announce",
-        "Tetris",
-        "x",
-        "--ogc",
-        server.at("ogc"),
-        "--port=1",
-        "--interval=0.2",
-    )
-    host.expect("Announcing")
+    at = f"--ogc={server.at('ogc')}"
+    host = background("announce", "Tetris", "x", at, "--port=1", "--interval=0.2")
+    host.expect("nothing is listening .*; still trying")
     server.start()
     eventually(server.games)
-    assert host.stop() == 0 and host.log.count("\n") == 1
+    assert host.stop() == 0 and host.log.count("\n") == 2
+
+
+def test_a_torque_master_that_never_asks_is_reported(background):
+    port = free_port()
+    where = [f"--torque=127.0.0.1:{free_port()}", "--interface=127.0.0.1"]
+    host = background("announce", "Tribes", "x", f"--port={port}", *where)
+    host.expect("no answer from .*; still trying")
+    assert host.stop() == 0

@@ -87,5 +87,9 @@ class CannotStart(Echo):
         raise RuntimeError("cannot start")
 
 
+class NamedInBytes(Echo):
+    game = b"Echo"
+
+
 def serve(net, *options, world="Echo"):
     return net.serve("--potato-world", f"tests.potato.raw:{world}", *options)

@@ -236,6 +236,11 @@ def test_levels_that_the_world_cannot_play(net, tmp_path):
         server.admin("level", "map")
 
 
+def test_a_worlds_game_must_be_text(net):
+    with pytest.raises(ConfigError, match="must be a str"):
+        serve(net, world="NamedInBytes")
+
+
 def test_a_failing_world_is_one_traceback_and_a_quit(net, log):
     server = serve(net, world="FailsOnTick10")
     fill(server, 1)
