@@ -5,11 +5,14 @@ Each server is a row of bits, and a Block keeps its rows column by column, each
 column one big integer. A test on every server is then a few integer operations.
 """
 
-import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import compress
+from typing import TypeVar
 
 from gamelobby.torque._messages import DEDICATED, PASSWORD, Filter, Info
+
+T = TypeVar("T")
 
 # Changing a column costs in proportion to its length, so no block is long.
 BLOCK_SIZE = 4096
@@ -25,8 +28,8 @@ _WIDTH = 69
 
 _ALL_REGIONS = (1 << len(_REGIONS)) - 1
 _WILDCARDS = (b"", b"any")
-_HEX_VALUES = bytes.maketrans(b"0123456789abcdef", bytes(range(16)))
-# Up to this many, picking addresses one by one is quicker.
+_BIT_VALUES = bytes.maketrans(b"01", b"\0\1")
+# Up to this many, picking items one by one is quicker.
 _FEW = 64
 
 
@@ -53,36 +56,11 @@ def bits(number: int) -> Iterator[int]:
         number ^= 1 << bit
 
 
-class Addresses:
-    """
-    A block's packed addresses, from which a mask picks many at a time.
-
-    Joining them one by one would be most of a query's cost. So each four slots
-    are kept joined in all sixteen ways, and one hex digit of the mask chooses.
-    """
-
-    def __init__(self) -> None:
-        self._packed = [b""] * BLOCK_SIZE
-        self._joined: list[Sequence[bytes]] = [[b""]] * (BLOCK_SIZE // 4)
-        self._stale: set[int] = set()
-
-    def put(self, slot: int, packed: bytes) -> None:
-        self._packed[slot] = packed
-        self._stale.add(slot // 4)
-
-    def each(self, mask: int) -> list[bytes]:
-        return [self._packed[slot] for slot in bits(mask)][::-1]
-
-    def joined(self, mask: int) -> bytes:
-        if mask.bit_count() < _FEW:
-            return b"".join(self.each(mask))
-        while self._stale:
-            group, ways = self._stale.pop(), [b""]
-            for packed in self._packed[4 * group : 4 * group + 4]:
-                ways += [way + packed for way in ways]
-            self._joined[group] = tuple(ways)
-        digits = hex(mask)[:1:-1].encode().translate(_HEX_VALUES)
-        return b"".join(map(operator.getitem, self._joined, digits))
+def select(items: Sequence[T], mask: int) -> Iterable[T]:
+    """Return the items whose bits are set in *mask*, lowest first."""
+    if mask.bit_count() < _FEW:
+        return [items[slot] for slot in bits(mask)][::-1]
+    return compress(items, bin(mask).encode().translate(_BIT_VALUES)[:1:-1])
 
 
 # Remembered so that thousands of slots share one copy of a name.

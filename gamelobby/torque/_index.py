@@ -16,10 +16,9 @@ from gamelobby.torque._filter import (
     IPV6,
     LOOPBACK,
     PRIVATE,
-    Addresses,
     Block,
-    bits,
     row_of,
+    select,
 )
 from gamelobby.torque._listing import PROTOCOL
 from gamelobby.torque._messages import Filter, Info, Type
@@ -41,7 +40,7 @@ class Pages(NamedTuple):
 class _Shelf(Block):
     def __init__(self) -> None:
         super().__init__()
-        self.addresses = Addresses()
+        self.addresses = [b""] * BLOCK_SIZE
         self.listings: list[Listing | None] = [None] * BLOCK_SIZE
 
 
@@ -73,7 +72,7 @@ class Index:
             self._shelves.append(_Shelf())
         shelf, info = self._shelves[number], _info(after)
         if not before:
-            shelf.addresses.put(slot, wire.pack_address(listing.host, listing.port))
+            shelf.addresses[slot] = wire.pack_address(listing.host, listing.port)
         if not after:
             self._free.append(self._slots.pop(id))
         shelf.listings[slot] = after
@@ -102,21 +101,18 @@ class Index:
                 # Only an address that is not public can depend on who asks.
                 special = found & (columns[LOOPBACK] | columns[PRIVATE])
                 found ^= special
-                for listing in (shelf.listings[slot] for slot in bits(special)):
+                for listing in select(shelf.listings, special):
                     if listing and (host := view.show(listing.host)):
                         packed = wire.pack_address(host, listing.port)
                         (ipv6 if ":" in host else ipv4).append(packed)
             sixes = found & columns[IPV6]
-            ipv4.append(shelf.addresses.joined(found ^ sixes))
-            if extended and sixes:
-                ipv6 += shelf.addresses.each(sixes)
-        fours = b"".join(ipv4)
+            ipv4 += select(shelf.addresses, found ^ sixes)
+            if extended:
+                ipv6 += select(shelf.addresses, sixes)
         if extended and ipv6:
-            ipv4 = [fours[at : at + 6] for at in range(0, len(fours), 6)]
-            return Pages(
-                Type.EXTENDED_LIST_RESPONSE, Run(wire.extended_pages(ipv4, ipv6))
-            )
-        return Pages(Type.LIST_RESPONSE, Run(wire.pages(fours)))
+            bodies = wire.extended_pages(ipv4, ipv6)
+            return Pages(Type.EXTENDED_LIST_RESPONSE, Run(bodies))
+        return Pages(Type.LIST_RESPONSE, Run(wire.pages(ipv4)))
 
 
 def _place(host: str) -> int:

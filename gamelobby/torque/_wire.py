@@ -314,14 +314,13 @@ def pack_address(host: str, port: int) -> bytes:
     return socket.inet_pton(family, host) + _U16.pack(port)
 
 
-def pages(addresses: bytes) -> list[bytes]:
-    """Cut a run of packed IPv4 addresses into the bodies of type 8 pages."""
-    step = _PAGE_ENTRIES * 6
-    count = min(MAX_PAGES, -(-len(addresses) // step))
+def pages(addresses: Sequence[bytes]) -> list[bytes]:
+    """Lay out packed IPv4 addresses as the bodies of type 8 pages."""
+    starts = range(0, len(addresses), _PAGE_ENTRIES)[:MAX_PAGES]
     bodies = []
-    for page in range(count):
-        run = addresses[page * step : (page + 1) * step]
-        bodies.append(_PAGE.pack(page, count, len(run) // 6) + run)
+    for page, start in enumerate(starts):
+        run = addresses[start : start + _PAGE_ENTRIES]
+        bodies.append(_PAGE.pack(page, len(starts), len(run)) + b"".join(run))
     return bodies or [_PAGE.pack(0, 0, 0)]
 
 

@@ -103,7 +103,7 @@ def test_extended_pages_are_full_and_hold_each_server_once(fours, sixes):
 
 
 def test_a_list_stops_at_255_pages():
-    assert [body[:2] for body in wire.pages(bytes(6 * 60000))][-1] == bytes([254, 255])
+    assert wire.pages([bytes(6)] * 60000)[-1][:2] == bytes([254, 255])
 
 
 @st.composite
