@@ -70,11 +70,22 @@ _PLAIN = {
 
 
 def to_record(listing: Listing) -> dict[str, Any]:
-    record = {name: getattr(listing, name) for name in _PLAIN}
-    for name in _BYTES:
-        record[name] = getattr(listing, name).decode("latin-1")
-    record["details"] = dict(listing.details)
-    return record
+    return {
+        "protocol": listing.protocol,
+        "host": listing.host,
+        "port": listing.port,
+        "key": listing.key.decode("latin-1"),
+        "game": listing.game.decode("latin-1"),
+        "name": listing.name.decode("latin-1"),
+        "version": listing.version.decode("latin-1"),
+        "status": listing.status.decode("latin-1"),
+        "players": listing.players,
+        "max_players": listing.max_players,
+        "verified": listing.verified,
+        "hidden": listing.hidden,
+        "details": dict(listing.details.items()),
+        "data": listing.data.decode("latin-1"),
+    }
 
 
 def from_record(record: Any) -> Listing:

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from itertools import filterfalse
-from typing import NamedTuple
 
 import attrs
 from twisted.application.service import Service
@@ -37,7 +36,10 @@ MAX_ID = 2**31 - 1
 HERE = ""
 
 
-class Claim(NamedTuple):
+@attrs.define(weakref_slot=False)
+class Claim:
+    """Never changed once made. It is not frozen, as that would slow each heartbeat."""
+
     node: str
     listing: Listing
     heard: float

@@ -32,6 +32,7 @@ _MAX_PENDING_DELETIONS = 100_000
 # A value and a deadline, or None for a deletion.
 _Pending = dict[object, tuple[Any, float | None] | None]
 _SAME_VALUE = object()
+_json = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
 
 
 class Table:
@@ -197,9 +198,7 @@ class Store(Part, Service):
                     if value is _SAME_VALUE:
                         queue(database.EXTEND, kind, str(key), due)
                     else:
-                        queue(
-                            database.PUT, kind, str(key), due, json.dumps(encode(value))
-                        )
+                        queue(database.PUT, kind, str(key), due, _json(encode(value)))
 
     def _put_back(self, batch: dict[str, _Pending], error: Exception) -> None:
         if not isinstance(error, sqlite3.Error | OSError | ConfigError):

@@ -1,6 +1,6 @@
 """A Torque server as a listing, whose ``data`` is its info response."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping
 from functools import lru_cache
 
 from gamelobby._text import display
@@ -27,6 +27,9 @@ class _Details(Mapping[str, Detail]):
 
     def __len__(self) -> int:
         return len(_details(self._data))
+
+    def items(self) -> ItemsView[str, Detail]:
+        return _details(self._data).items()
 
 
 @lru_cache(1)

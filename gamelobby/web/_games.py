@@ -43,7 +43,7 @@ class Selection:
             "players": listing.players,
             "max_players": listing.max_players,
             "verified": listing.verified,
-            "details": dict(listing.details),
+            "details": dict(listing.details.items()),
         }
 
 
