@@ -1,6 +1,8 @@
 """The game: PING, a crowd, and the tick under other people's load."""
 
+import statistics
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -36,15 +38,19 @@ def ping(run):
         ["cc", "-O2", "-o", echo, Path(__file__).with_name("echo.c")], check=True
     )
     (baseline := run.start(Process, [echo, port])).expect("ready")
+    bare = run.start(Process, [sys.executable, Path(__file__).with_name("echo.py")])
+    bare_port = int(bare.expect(r"ready on (\d+)\n")[1])
     costs = run.compare(
         ours=pinger(server.process.pid, server.ports["potato"], frame(PONG, b"bench")),
+        bare=pinger(bare.process.pid, bare_port, frame(PING, b"bench")),
         echo=pinger(baseline.process.pid, port, frame(PING, b"bench")),
     )
-    share = costs["echo"] / costs["ours"]
-    result = (
-        f"{micro(costs['ours'])}, {share:.0%} of the rate of {micro(costs['echo'])}"
-    )
-    yield "Potato PING, beside a C echo", result, ">= 35%"
+    for name, work, target in (
+        ("ours", "Potato PING", ">= 35%"),
+        ("bare", "Its two system calls alone, from Python", ""),
+    ):
+        share = f"{costs['echo'] / costs[name]:.0%} of C's {micro(costs['echo'])}"
+        yield work, f"{micro(costs[name])}, {share}", target
 
 
 class Players:
@@ -114,17 +120,26 @@ def _crowd(run, count):
         if not players.other_news:
             break
     assert server.metric("potato_players") == count and not players.other_news
+    losses, loads = zip(
+        *(_round(run, server, players, count) for _ in range(run.size(5, 1))),
+        strict=True,
+    )
+    server.stop()
+    lost = f"lost {statistics.median(losses):.1%} (at worst {max(losses):.1%})"
+    result = f"{lost}; {statistics.median(loads):.0%} of a core"
+    return f"{count} players at 60 Hz", result, "< 1% lost at 1024"
+
+
+def _round(run, server, players, count):
+    """Return the share of inputs or of states lost, whichever is more, and the load."""
     time.sleep(0.05)
     handled, before = server.metric(_HANDLED), cpu(server.process.pid)
     list(players.crowd.pending())
-    sent, heard, seconds = players.play(run.size(10, 0.3))
+    sent, heard, seconds = players.play(run.size(5, 0.3))
     load = (cpu(server.process.pid) - before) / seconds
     time.sleep(0.05)
     inputs = 1 - (server.metric(_HANDLED) - handled) / sent
-    states = max(0, 1 - heard / (count * 60 * seconds))
-    result = f"lost {inputs:.1%} in, {states:.1%} out; {load:.0%} of a core"
-    server.stop()
-    return f"{count} players at 60 Hz", result, "< 1% lost at 1024"
+    return max(0, inputs, 1 - heard / (count * 60 * seconds)), load
 
 
 def _flood(port, datagram, seconds):

@@ -17,6 +17,7 @@ from gamelobby.net._address import (
 from gamelobby.net._bans import Ban, Bans
 from gamelobby.net._budget import Budget
 from gamelobby.net._journal import Journal, Reason
+from gamelobby.net._routes import Route, SocketAddress
 from gamelobby.net._settings import GuardSettings
 from gamelobby.net._timing import Periodic
 from gamelobby.net._view import View
@@ -48,23 +49,41 @@ class Source:
 STRANGER = Source("", "", Scope.PUBLIC, trusted=False, ban=None, metered=True)
 
 
+class Peer:
+    """Someone who sent a datagram: a ``host``, a ``port`` and the way back."""
+
+    __slots__ = ("_address", "_route", "_source", "host", "port")
+
+    def __init__(self, source: Source, address: SocketAddress, route: Route) -> None:
+        self.host: str = source.host
+        self.port: int = address[1]
+        self._source = source
+        self._address = address
+        self._route = route
+
+
 class Guard(Service):
     def __init__(self, clock: IReactorTime, settings: GuardSettings) -> None:
         self.bans = Bans(clock)
         self.budget = Budget(clock, settings)
         self.journal = Journal(clock)
         self.source = lru_cache(_CACHED)(self._source)
+        self.peer = lru_cache(_CACHED)(self._peer)
         self._view = lru_cache(_CACHED)(self._make_view)
         self._mapping = Ranges(settings.map_address)
         self._summaries = Periodic(clock, 60, self.journal.summarise)
-        self.bans.subscribe(lambda network, ban: self.source.cache_clear())
+        self.bans.subscribe(lambda network, ban: self._forget_verdicts())
         self.reconfigure(settings)
 
     def reconfigure(self, settings: GuardSettings) -> None:
         self.settings = self.budget.settings = settings
         self._trusted = Ranges((network, True) for network in settings.trust)
         self._games = {game.encode().lower() for game in settings.allow_game}
+        self._forget_verdicts()
+
+    def _forget_verdicts(self) -> None:
         self.source.cache_clear()
+        self.peer.cache_clear()
 
     def startService(self) -> None:
         Service.startService(self)
@@ -85,6 +104,9 @@ class Guard(Service):
         # Anyone can forge a trusted source, but a forged loopback never arrives.
         metered = not (trusted and scope is Scope.LOOPBACK)
         return Source(host, origin_of(host), scope, trusted, ban, metered)
+
+    def _peer(self, address: SocketAddress, route: Route) -> Peer:
+        return Peer(self.source(address[0]), address, route)
 
     def allows(self, game: bytes) -> bool:
         return not self._games or game.lower() in self._games

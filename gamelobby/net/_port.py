@@ -5,8 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from time import perf_counter
+from typing import Any
 
-from twisted.internet.interfaces import IReactorFDSet, IReadDescriptor
+from twisted.internet.interfaces import IDelayedCall, IReadDescriptor
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
@@ -18,9 +19,12 @@ from gamelobby.net._routes import (
     destination,
     route_from,
 )
+from gamelobby.net._timing import cancel
 
 # What one port may take from a reactor turn, however many datagrams wait.
 _READ_SECONDS = 0.001
+# A default socket buffer holds this much of a thousand players' input.
+_REST_SECONDS = 0.002
 # No datagram is longer, so none is cut short and mistaken for a valid one.
 _MAX_DATAGRAM = 65535
 _PACKET_INFO_SPACE = 64
@@ -33,11 +37,14 @@ class Port:
     """
     Unlike Twisted's own port, this one limits its reading by time, knows which
     address each datagram was sent to, and can share a server with other ports.
+
+    :ivar busy: Set this while datagrams come without a break. The port then lets
+        them gather, since being woken for one costs more than handling it.
     """
 
     def __init__(
         self,
-        reactor: IReactorFDSet,
+        reactor: Any,
         sock: socket.socket,
         receive: Callable[[bytes, SocketAddress, Route], None],
     ) -> None:
@@ -45,7 +52,8 @@ class Port:
         self._socket = sock
         self._receive = receive
         self.host, self.number = sock.getsockname()[:2]
-        self.reading = False
+        self.reading = self.busy = False
+        self._rest: IDelayedCall | None = None
         for option in (socket.SO_RCVBUF, socket.SO_SNDBUF):
             with suppress(OSError):  # The BSDs refuse where Linux caps.
                 sock.setsockopt(socket.SOL_SOCKET, option, _BUFFER_BYTES)
@@ -68,12 +76,13 @@ class Port:
         self._reactor.addReader(self)
 
     def close(self) -> None:
+        cancel(self._rest)
         self._reactor.removeReader(self)
         self.reading = False
         self._socket.close()
 
-    def read(self, seconds: float) -> None:
-        """Deliver datagrams until there are none or *seconds* have passed."""
+    def read(self, seconds: float) -> bool:
+        """Deliver datagrams for up to *seconds*. Say whether there are none left."""
         end = perf_counter() + seconds
         sock, receive = self._socket, self._receive
         try:
@@ -89,10 +98,13 @@ class Port:
                 receive(data, address, route)
         except OSError:
             # Nothing left, or news of an earlier send: no reason to close.
-            return
+            return True
+        return False
 
     def doRead(self) -> None:
-        self.read(_READ_SECONDS)
+        if self.read(_READ_SECONDS) and self.busy:
+            self._reactor.removeReader(self)
+            self._rest = self._reactor.callLater(_REST_SECONDS, self.start)
 
     def fileno(self) -> int:
         return self._socket.fileno()

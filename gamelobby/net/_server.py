@@ -12,7 +12,7 @@ from gamelobby.errors import MalformedDatagram
 from gamelobby.net._address import Network
 from gamelobby.net._budget import HEADER_BYTES
 from gamelobby.net._faults import Faults
-from gamelobby.net._guard import BANNED, Guard, Source
+from gamelobby.net._guard import BANNED, Guard, Peer
 from gamelobby.net._journal import Reason
 from gamelobby.net._part import Part
 from gamelobby.net._port import Port
@@ -33,19 +33,6 @@ OVER_BUDGET = Reason(
     "part of the list was held back, because this address has used its budget",
     "Ask less often, or for one game only. Your own listings are not affected.",
 )
-
-
-class Peer:
-    """Someone who sent a datagram: a ``host``, a ``port`` and the way back."""
-
-    __slots__ = ("_address", "_route", "_source", "host", "port")
-
-    def __init__(self, source: Source, address: SocketAddress, route: Route) -> None:
-        self.host: str = source.host
-        self.port: int = address[1]
-        self._source = source
-        self._address = address
-        self._route = route
 
 
 @attrs.define
@@ -148,11 +135,10 @@ class DatagramServer(Part, DatagramProtocol, Generic[M]):
     def _receive(self, datagram: bytes, address: SocketAddress, route: Route) -> None:
         traffic = self._traffic
         try:
-            source = self._guard.source(address[0])
-            peer = Peer(source, address, route)
-            if source.ban is not None:
+            peer = self._guard.peer(address, route)
+            if (ban := peer._source.ban) is not None:
                 tally = traffic.banned
-                self._refuse(peer, "datagram", BANNED, source.ban.reason)
+                self._refuse(peer, "datagram", BANNED, ban.reason)
             elif not peer.port:
                 tally = traffic.ignored  # Port 0 cannot be answered or joined.
             elif self.handle(self.decode(datagram), peer) is False:
@@ -197,4 +183,4 @@ class DatagramServer(Part, DatagramProtocol, Generic[M]):
             ipv6 = ":" in transport.getHost().host
             route = self._transport_route() if ipv6 or ":" not in host else None
             address = (f"::ffff:{host}" if ipv6 and ":" not in host else host, port)
-        return Peer(self._guard.source(host), address, route) if route else None
+        return self._guard.peer(address, route) if route else None

@@ -38,7 +38,7 @@ _RENEW_SECONDS = 10
 # slices would not keep up with their input.
 _CROWD = 64
 
-_PONG = wire.Command.PONG.value
+_PING, _CONTROLLER = wire.Command.PING.value, wire.Command.CONTROLLER.value
 
 FULL = Reason("server-full", "not seated: the server is full", "Try again later.")
 CROWDED = Reason(
@@ -48,7 +48,7 @@ CROWDED = Reason(
 )
 
 
-class PotatoServer(DatagramServer[wire.Message]):
+class PotatoServer(DatagramServer[bytes]):
     """It ticks only while it has clients, and has a round only then."""
 
     name = "potato"
@@ -78,55 +78,58 @@ class PotatoServer(DatagramServer[wire.Message]):
 
     # Messages
 
-    def decode(self, datagram: bytes) -> wire.Message:
-        return wire.decode(datagram, not self._settings.no_checksum)
+    def decode(self, datagram: bytes) -> bytes:
+        """Nearly all traffic is CONTROLLER or PING, which are used as they are."""
+        if self._settings.no_checksum:
+            return wire.seal(wire.checked(datagram, verify=False)[:-1])
+        return wire.checked(datagram)
 
-    def handle(self, message: wire.Message, peer: Peer) -> bool:
+    def handle(self, message: bytes, peer: Peer) -> bool:
+        command = message[0]
         client = self._seats.by_socket.get((peer.host, peer.port))
         if client is not None:
             client.heard_at = self._ticker.now
             if not client.proven:
-                self._earn(client, message)
-        # Nearly all traffic is one of these two, and a class pattern is slow.
-        if type(message) is wire.Controller:
-            return self._control(client, message) if client else False
-        if type(message) is wire.Ping:
-            self.send(peer, wire.frame(_PONG, message.count, message.data))
+                self._earn(client, command)
+        if command == _PING:
+            self.send(peer, wire.pong(message))
             return True
-        match message:
-            case wire.Connect(nick):
-                with self._world_at_work():
-                    self._connect(client, peer, nick)
-            case wire.Pong(data) if client:
-                if not client.proven and data == client.challenge:
-                    with self._world_at_work():
-                        self._prove(client)
-            case wire.Ready(_, level) if client:
-                with self._world_at_work():
-                    self._ready(client, level)
-            case wire.Quit() if client:
-                with self._world_at_work():
-                    self._drop(client)
-            case _:
-                return False
-        return True
-
-    def _earn(self, client: Client, message: wire.Message) -> None:
-        # A PING's own PONG is paid for out of what it earns.
-        earned = self._settings.unproven_ratio - isinstance(message, wire.Ping)
-        client.credit = min(client.credit + earned, _MAX_CREDIT)
-        overdue = self._ticker.now - client.pinged_at >= _CHORE_SECONDS
-        if isinstance(message, wire.Ready) or (
-            overdue and isinstance(message, wire.Controller | wire.Ping)
-        ):
-            self._ping(client)
-
-    def _control(self, client: Client, message: wire.Controller) -> bool:
-        if self._round is None or client.id not in self._round.playing:
+        if command != _CONTROLLER:
+            return self._converse(client, wire.decode(message), peer)
+        round = self._round
+        if client is None or round is None or client.id not in round.playing:
             return False
         # If the world chokes on this, the datagram fails and the round goes on.
-        self._round.match.control(client.id, message.data, message.count)
+        round.match.control(client.id, message[wire.DATA], message[wire.COUNT])
         return True
+
+    def _converse(
+        self, client: Client | None, message: wire.Message, peer: Peer
+    ) -> bool:
+        with self._world_at_work():
+            match message:
+                case wire.Connect(nick):
+                    self._connect(client, peer, nick)
+                case wire.Pong(data) if client:
+                    if not client.proven and data == client.challenge:
+                        self._prove(client)
+                case wire.Ready(_, level) if client:
+                    self._ready(client, level)
+                case wire.Quit() if client:
+                    self._drop(client)
+                case _:
+                    return False
+        return True
+
+    def _earn(self, client: Client, command: int) -> None:
+        # A PING's own PONG is paid for out of what it earns.
+        earned = self._settings.unproven_ratio - (command == _PING)
+        client.credit = min(client.credit + earned, _MAX_CREDIT)
+        overdue = self._ticker.now - client.pinged_at >= _CHORE_SECONDS
+        if command == wire.Command.READY or (
+            overdue and command in (_PING, _CONTROLLER)
+        ):
+            self._ping(client)
 
     def _connect(self, client: Client | None, peer: Peer, nick: str) -> None:
         if client is None:
@@ -281,10 +284,14 @@ class PotatoServer(DatagramServer[wire.Message]):
         self._roster = Roster(self._tell)
         self._round = self._library.pinned = None
         self._ticker.stop()
+        for port in self._ports:
+            port.busy = False
 
     def _tick(self, steps: int) -> None:
-        if len(self._seats.seated) >= _CROWD:
-            for port in self._ports:
+        crowded = len(self._seats.seated) >= _CROWD
+        for port in self._ports:
+            port.busy = crowded
+            if crowded:
                 port.read(self._ticker.step / 2)
         with self._world_at_work():
             if self._ticker.now >= self._chores_due:

@@ -1,5 +1,6 @@
 """Potato's frame: a command, a count, 253 bytes of data and a checksum."""
 
+import struct
 import zlib
 from enum import IntEnum
 
@@ -10,6 +11,8 @@ from gamelobby.errors import MalformedDatagram
 DEFAULT_PORT = 28080
 FRAME_BYTES = 256
 DATA_BYTES = 253
+# Where they are in a frame, after its command.
+COUNT, DATA = 1, slice(2, -1)
 
 
 class Command(IntEnum):
@@ -111,6 +114,7 @@ _COMMANDS: dict[type, int] = {kind: command for command, kind in _OPAQUE.items()
     Join: Command.JOIN,
     Part: Command.PART,
 }
+_START = struct.Struct(f"BB{DATA_BYTES}s")
 _BYTES = [bytes([value]) for value in range(256)]
 
 
@@ -120,20 +124,30 @@ def checksum(start: bytes) -> int:
     return (zlib.adler32(start) - 1) & 0xFF
 
 
+def seal(start: bytes) -> bytes:
+    return start + _BYTES[checksum(start)]
+
+
 def _id(text: str) -> int:
     if not (text.isascii() and text.isdigit()):
         raise MalformedDatagram("its id is not a number")
     return int(text)
 
 
-def decode(frame: bytes, verify: bool = True) -> Message:
+def checked(frame: bytes, verify: bool = True) -> bytes:
+    """Return *frame*, if it is a whole one."""
     if len(frame) != FRAME_BYTES:
         raise MalformedDatagram(f"it is not {FRAME_BYTES} bytes long")
     if verify and checksum(frame[:-1]) != frame[-1]:
         raise MalformedDatagram("its checksum is wrong")
+    return frame
+
+
+def decode(frame: bytes, verify: bool = True) -> Message:
+    checked(frame, verify)
     if opaque := _OPAQUE.get(frame[0]):
-        return opaque(frame[2:-1], frame[1])
-    first, second, *_ = (frame[2:-1] + b"\0").decode("utf-8", "replace").split("\0", 2)
+        return opaque(frame[DATA], frame[COUNT])
+    first, second, *_ = (frame[DATA] + b"\0").decode("utf-8", "replace").split("\0", 2)
     match frame[0]:
         case Command.CONNECT:
             return Connect(first)
@@ -157,8 +171,12 @@ def frame(command: int, count: int, data: bytes) -> bytes:
     """:raises ValueError: If *data* does not fit. It is never cut."""
     if len(data) > DATA_BYTES:
         raise ValueError(f"{len(data)} bytes do not fit in a frame's {DATA_BYTES}")
-    start = (_BYTES[command] + _BYTES[count] + data).ljust(FRAME_BYTES - 1, b"\0")
-    return start + _BYTES[checksum(start)]
+    return seal(_START.pack(command, count, data))
+
+
+def pong(ping: bytes) -> bytes:
+    """Answer a PING's frame. A PONG's command is one more, and so is its checksum."""
+    return b"\2%b%c" % (ping[1:-1], (ping[-1] + 1) & 0xFF)
 
 
 def encode(message: Message) -> bytes:

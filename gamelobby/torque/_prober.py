@@ -219,12 +219,8 @@ class Prober:
         self._due.set(probe, now + self._retry_seconds())
 
     def _time_is_up(self, probe: _Probe) -> None:
-        socket, entry, now = (
-            probe.socket,
-            self._entry(probe.socket),
-            self._clock.seconds(),
-        )
-        peer = Peer(self._guard.source(socket[0]), probe.address, probe.route)
+        socket, now = probe.socket, self._clock.seconds()
+        entry, peer = self._entry(socket), self._guard.peer(probe.address, probe.route)
         if socket in self._listed and not (entry and entry.claim()):
             self._forget(probe)  # It has expired, or been removed.
         elif probe.tries < _TRIES:

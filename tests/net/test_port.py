@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 from twisted.internet.task import deferLater
-from twisted.internet.testing import MemoryReactor
+from twisted.internet.testing import MemoryReactorClock
 
 from gamelobby import ogc, torque
 from gamelobby.net import _port, _routes
@@ -31,7 +31,7 @@ def pair():
             (sock,) = bind_all("test", socket.SOCK_DGRAM, ["0.0.0.0"], 0)
             received = []
             port = _port.Port(
-                MemoryReactor(), sock, lambda *args: received.append(args)
+                MemoryReactorClock(), sock, lambda *args: received.append(args)
             )
             stack.callback(port.close)
             client = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
@@ -84,6 +84,20 @@ def test_a_read_ends_with_its_slice_even_for_empty_datagrams(pair, monkeypatch):
     )
     port.doRead()
     assert len(received) == 10
+
+
+def test_a_busy_port_lets_datagrams_gather_and_misses_none(pair):
+    port, received, client = pair()
+    reactor, port.busy = port._reactor, True
+    port.start()
+    port.doRead()
+    client.sendto(b"", ("127.0.0.1", port.number))
+    assert port.reading and reactor.getReaders() == []
+    reactor.advance(_port._REST_SECONDS)
+    assert reactor.getReaders() == [port]
+    port.doRead()
+    port.close()
+    assert len(received) == 1 and not reactor.getDelayedCalls()
 
 
 async def test_the_servers_also_run_on_plain_listenudp(net):

@@ -70,7 +70,8 @@ def test_anyone_may_ping_but_strangers_get_nothing_else(net, server):
     ("options", "replies"), [((), 0), (("--potato-no-checksum",), 1)]
 )
 def test_a_wrong_checksum(net, options, replies):
-    assert len(Raw(net, serve(net, *options)).ask(frame(PING)[:-1] + b"?")) == replies
+    answer = Raw(net, serve(net, *options)).ask(frame(PING)[:-1] + b"?")
+    assert answer == [frame(PONG)] * replies
 
 
 def test_nicks_are_adjusted(net, server):

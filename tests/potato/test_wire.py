@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from gamelobby.errors import MalformedDatagram
 from gamelobby.potato import _wire as wire
-from tests.potato.raw import frame
+from tests.potato.raw import PING, PONG, frame
 
 
 def test_one_frame_by_hand():
@@ -73,3 +73,8 @@ def test_any_frame_is_its_commands_message_or_malformed(datagram):
     except MalformedDatagram:
         return
     assert type(message).__name__.upper() == wire.Command(datagram[0]).name
+
+
+@given(st.binary(max_size=253))
+def test_a_pong_made_from_the_frame_has_the_right_checksum(data):
+    assert wire.pong(frame(PING, data)) == frame(PONG, data)
