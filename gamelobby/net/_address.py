@@ -52,6 +52,17 @@ def _canonical(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> str:
     return socket.inet_ntop(family, address.packed)
 
 
+def is_canonical(host: str) -> bool:
+    """Whether *host* is spelt as :func:`parse_host` would spell it."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return (
+            unmapped(socket.inet_ntop(family, socket.inet_pton(family, host))) == host
+        )
+    except (OSError, ValueError):
+        return False
+
+
 def parse_network(text: str) -> Network:
     try:
         network = ipaddress.ip_network(re.sub("%[^/]*", "", text), strict=False)

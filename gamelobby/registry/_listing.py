@@ -1,15 +1,17 @@
 """One game on the list."""
 
 import math
+import sys
 from collections.abc import Mapping
 from functools import lru_cache
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeVar
 
 import attrs
 
-from gamelobby.net._address import parse_host
+from gamelobby.net._address import is_canonical
 
+T = TypeVar("T")
 Identity = tuple[str, str, int, bytes]
 Detail = str | int | float | bool
 
@@ -57,16 +59,6 @@ def identity(listing: Listing) -> Identity:
 
 
 # The stored format. Bytes are written as Latin-1, which JSON carries unharmed.
-_BYTES = ("key", "game", "name", "version", "status", "data")
-_PLAIN = {
-    "protocol": str,
-    "host": str,
-    "port": int,
-    "players": int,
-    "max_players": int,
-    "verified": bool,
-    "hidden": bool,
-}
 
 
 def to_record(listing: Listing) -> dict[str, Any]:
@@ -91,27 +83,40 @@ def to_record(listing: Listing) -> dict[str, Any]:
 def from_record(record: Any) -> Listing:
     """Read a record, or raise ``ValueError``. Unknown keys are skipped."""
     try:
-        fields = {name: record[name] for name in _PLAIN}
-        for name in _BYTES:
-            fields[name] = shared(record[name].encode("latin-1"))
-        listing = Listing(**fields, details=record["details"] or _NO_DETAILS)
-        if (
-            all(type(fields[name]) is kind for name, kind in _PLAIN.items())
-            and all(map(_is_detail, listing.details.values()))
-            and (not listing.host or _is_canonical(listing.host))
-            and 0 < listing.port < 65536
-        ):
-            return listing
-    except (LookupError, TypeError, AttributeError):
-        pass
-    raise ValueError("not a listing")
+        listing = Listing(
+            protocol=sys.intern(record["protocol"]),
+            host=_exactly(str, record["host"]),
+            port=_exactly(int, record["port"]),
+            key=record["key"].encode("latin-1"),
+            game=shared(record["game"].encode("latin-1")),
+            name=record["name"].encode("latin-1"),
+            version=shared(record["version"].encode("latin-1")),
+            status=shared(record["status"].encode("latin-1")),
+            players=_exactly(int, record["players"]),
+            max_players=_exactly(int, record["max_players"]),
+            verified=_exactly(bool, record["verified"]),
+            hidden=_exactly(bool, record["hidden"]),
+            details=_shared_details(**record["details"]),
+            data=shared(record["data"].encode("latin-1")),
+        )
+    except (LookupError, TypeError, AttributeError, OverflowError):
+        raise ValueError("not a listing") from None
+    if not 0 < listing.port < 65536 or (
+        listing.host and not is_canonical(listing.host)
+    ):
+        raise ValueError("not a listing's address")
+    return listing
 
 
-def _is_canonical(host: str) -> bool:
-    return parse_host(host) == host
+def _exactly(kind: type[T], value: Any) -> T:
+    if type(value) is not kind:
+        raise TypeError
+    return value
 
 
-def _is_detail(value: object) -> bool:
-    return isinstance(value, str | int) or (
-        isinstance(value, float) and math.isfinite(value)
-    )
+@lru_cache(1024, typed=True)
+def _shared_details(**details: Any) -> Mapping[str, Detail]:
+    for value in details.values():
+        if not (isinstance(value, str) or math.isfinite(value)):
+            raise TypeError
+    return MappingProxyType(details)

@@ -5,7 +5,7 @@ Its protocols are used without its factory, which would queue commands during an
 outage and run them long afterwards. A Link that fails is simply replaced.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import txredisapi
@@ -60,6 +60,18 @@ end
 if #winners > 1 then
   redis.call('PUBLISH', ARGV[1], table.concat(winners, '\\n'))
 end
+"""
+
+# ARGV: a cursor, a pattern, a count. The records come back as one text, since
+# txredisapi spends longer on each item of a reply than we do on applying it.
+_SCAN = b"""
+local cursor, keys = unpack(
+  redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', ARGV[3]))
+local lines = {}
+for _, key in ipairs(keys) do
+  lines[#lines + 1] = redis.call('MGET', key)[1] or nil
+end
+return {cursor, table.concat(lines, '\\n')}
 """
 
 
@@ -139,39 +151,25 @@ class Link:
         """Return Redis's time and its epoch."""
         if self._listening.lost:
             raise Unreachable("the subscription was lost")
-        key = self._prefix + b":epoch"
-        seconds, micros, epoch = await self._call(
-            self._asking, b"EVAL", _BEAT, b"1", key, new_epoch, self._channel
-        )
+        keys = [self._prefix + b":epoch"]
+        seconds, micros, epoch = await self._eval(_BEAT, keys, new_epoch, self._channel)
         return int(seconds) + int(micros) / 1e6, epoch
 
-    async def write(self, sender: bytes, lines: Sequence[tuple[str, bytes]]) -> None:
-        keys = [b"%b:record:%b" % (self._prefix, name.encode()) for name, _ in lines]
-        await self._call(
-            self._asking,
-            *(
-                b"EVAL",
-                _WRITE,
-                b"%d" % (len(keys) + 1),
-                self._prefix + b":removed",
-                *keys,
-            ),
-            *(
-                self._channel,
-                sender,
-                b"%d" % MAX_REMOVALS,
-                *(line for _, line in lines),
-            ),
-        )
+    async def write(self, sender: bytes, lines: Mapping[str, bytes]) -> None:
+        keys = [self._prefix + b":removed"]
+        keys += (self._prefix + b":record:" + name.encode() for name in lines)
+        most = b"%d" % MAX_REMOVALS
+        await self._eval(_WRITE, keys, self._channel, sender, most, *lines.values())
 
     async def scan(self, cursor: bytes, count: int) -> tuple[bytes, list[bytes]]:
         """Return the next cursor, which is ``0`` at the end, and some records."""
         pattern = self._prefix + b":record:*"
-        cursor, keys = await self._call(
-            self._asking, b"SCAN", cursor, b"MATCH", pattern, b"COUNT", b"%d" % count
-        )
-        lines = await self._call(self._asking, b"MGET", *keys) if keys else []
-        return cursor, [line for line in lines if line is not None]
+        cursor, text = await self._eval(_SCAN, [], cursor, pattern, b"%d" % count)
+        return cursor, text.splitlines()
+
+    async def _eval(self, script: bytes, keys: list[bytes], *arguments: bytes) -> Any:
+        words = (b"EVAL", script, b"%d" % len(keys), *keys, *arguments)
+        return await self._call(self._asking, *words)
 
     async def _call(self, connection: _Connection, *words: bytes) -> Any:
         if connection.lost:

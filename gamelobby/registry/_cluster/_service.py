@@ -43,6 +43,8 @@ _GATHER_SECONDS = 0.02
 _UNHEARD_BEATS = 10
 # Records in one command: about a millisecond's work.
 _BATCH = 64
+# What is read is applied a slice at a time, so it can come in larger pieces.
+_SCAN_BATCH = 256
 # Records waiting in either direction. Beyond this, starting over is cheaper.
 _MAX_BACKLOG = 200_000
 _CAUSES = 16
@@ -166,7 +168,7 @@ class Cluster(Part, Service):
         current: set[str | None] = set()
         cursor = b"0"
         while self.running:
-            cursor, lines = await link.scan(cursor, _BATCH)
+            cursor, lines = await link.scan(cursor, _SCAN_BATCH)
             await self._work.coiterate(map(current.add, map(self._apply, lines)))
             await self._flush(link)
             if cursor == b"0":
@@ -186,7 +188,7 @@ class Cluster(Part, Service):
 
     async def _write(self, link: "Link", records: list[Record]) -> None:
         if records:
-            lines = [(record.name, record.encode(self._offset)) for record in records]
+            lines = {record.name: record.encode(self._offset) for record in records}
             await link.write(self._sender, lines)
 
     def _queue(self, record: Record) -> None:
