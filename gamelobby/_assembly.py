@@ -64,14 +64,10 @@ def find_protocols(
     extra: Sequence[IProtocolPlugin] = (),
 ) -> dict[Section, IProtocolPlugin]:
     plugins = {plugin.name: plugin for plugin in (*getPlugins(IProtocolPlugin), *extra)}
-    names = [
-        name
-        for name in dict.fromkeys((*_BUILT_IN, *sorted(plugins)))
-        if name in plugins
-    ]
-    return {
-        Section(n, plugins[n].title, plugins[n].settings): plugins[n] for n in names
-    }
+    names = [name for name in _BUILT_IN if name in plugins]
+    names += sorted(plugins.keys() - _BUILT_IN)
+    ordered = (plugins[name] for name in names)
+    return {Section(x.name, x.title, x.settings): x for x in ordered}
 
 
 def configuration(protocols: dict[Section, IProtocolPlugin]) -> Configuration:
@@ -111,26 +107,16 @@ class Assembly(MultiService):
         )
         for section, plugin in protocols.items():
             if settings[section].wanted:
-                self._add(
-                    plugin.makeService(settings[section], lobby), plugin.name, section
-                )
+                service = plugin.makeService(settings[section], lobby)
+                self._add(service, plugin.name, section)
         # After the protocols, so that they hear of what expired while we were away.
         self._add(registry)
         if settings[CLUSTER].redis:
             self._add(Cluster(reactor, settings[CLUSTER], self._replica()), "redis")
         if settings[HTTP].wanted:
-            web = Web(
-                lobby, settings[HTTP], self.parts, [each.table for each in protocols]
-            )
-            self._add(web, "http", HTTP)
-            asked = next(
-                settings[each].port for each in protocols if each.table == _GAME
-            )
-            bound = lobby.listeners[_GAME].port if _GAME in lobby.listeners else asked
-            levels.http_port = web.listen(bound, flexible=not asked)
-        if _GAME in lobby.listeners and not (
-            levels.http_port or settings[LEVELS].levels_url
-        ):
+            self._add_web({each.table: settings[each] for each in protocols})
+        fetchable = levels.http_port or settings[LEVELS].levels_url
+        if _GAME in lobby.listeners and not fetchable:
             _log.warn("Players cannot fetch levels without plain HTTP or --levels-url")
         self._reconfigurable[GUARD] = guard.reconfigure
         self.commands = Commands(lobby, self.parts, self.reload)
@@ -142,6 +128,13 @@ class Assembly(MultiService):
             if section:
                 self._reconfigurable[section] = service.reconfigure
         return service
+
+    def _add_web(self, protocols: dict[str, Any]) -> None:
+        lobby, asked = self.lobby, protocols[_GAME].port
+        web = Web(lobby, self._settings[HTTP], self.parts, list(protocols))
+        self._add(web, "http", HTTP)
+        bound = lobby.listeners[_GAME].port if _GAME in lobby.listeners else asked
+        lobby.levels.http_port = web.ports.listen(bound, flexible=not asked)
 
     def _replica(self) -> Replica:
         lobby, redis = self.lobby, self._settings[CLUSTER].redis

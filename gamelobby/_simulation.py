@@ -91,10 +91,8 @@ class _Port:
         self._wires._send(Datagram(data, self._socket, destination))
 
     def stopListening(self) -> None:
-        if (
-            self._wires._ports.pop((self._kind, self._socket), None)
-            and self._kind == "UDP"
-        ):
+        was_open = self._wires._ports.pop((self._kind, self._socket), None)
+        if was_open and self._kind == "UDP":
             self.protocol.doStop()
 
 

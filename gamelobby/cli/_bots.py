@@ -117,11 +117,8 @@ def bots(
         rows = [(bot.nick, bot.states, bot.laps, ", ".join(bot.levels)) for bot in team]
         print_table([("BOT", "STATES", "LAPS", "LEVELS"), *rows])
     if not report["joined"]:
-        raise (
-            errors[0] if errors else Unreachable(f"no bot got to play in {seconds:g} s")
-        )
+        nobody = Unreachable(f"no bot got to play in {seconds:g} s")
+        raise errors[0] if errors else nobody
     if errors:
-        say(
-            f"gamelobby: {len(errors)} of {count} bots stopped early: {errors[0]}",
-            err=True,
-        )
+        early = f"{len(errors)} of {count} bots stopped early"
+        say(f"gamelobby: {early}: {errors[0]}", err=True)

@@ -7,7 +7,7 @@ import click
 
 from gamelobby import __version__
 from gamelobby._text import printable
-from gamelobby.cli import _announce, _bots, _fetch, _lists, _operate, _play
+from gamelobby.cli import _announce, _bots, _check, _fetch, _lists, _operate, _play
 from gamelobby.cli._running import Interrupted
 from gamelobby.errors import GamelobbyError, Unreachable
 
@@ -26,7 +26,7 @@ def gamelobby() -> None:
 for _command in (
     _operate.serve,
     _operate.admin,
-    _operate.check,
+    _check.check,
     _lists.list_,
     _announce.announce,
     _lists.query,

@@ -41,9 +41,8 @@ class Screen:
     def pedals(self) -> tuple[int, int]:
         """Return the throttle and the steering."""
         down = pygame.key.get_pressed()
-        return down[pygame.K_UP] - down[pygame.K_DOWN], down[pygame.K_RIGHT] - down[
-            pygame.K_LEFT
-        ]
+        throttle = down[pygame.K_UP] - down[pygame.K_DOWN]
+        return throttle, down[pygame.K_RIGHT] - down[pygame.K_LEFT]
 
     def draw(
         self, track: Track | None, state: State | None, nicks: Mapping[int, str]
@@ -112,11 +111,8 @@ class Screen:
             )
             self._write(str(car.score), 26, _TEXT, topright=(right, y))
         if state.phase is not Phase.RACING:
-            banner = (
-                "Finish"
-                if state.phase is Phase.RESULTS
-                else str(math.ceil(state.seconds))
-            )
+            countdown = str(math.ceil(state.seconds))
+            banner = "Finish" if state.phase is Phase.RESULTS else countdown
             self._write(banner, 96, _TEXT, center=(_FIELD[0] / 2, _FIELD[1] / 2))
 
     def _write(self, text: str, size: int, colour: str, **place: object) -> None:

@@ -10,10 +10,8 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import attrs
@@ -22,8 +20,8 @@ from twisted.internet.task import deferLater
 
 from gamelobby.errors import LevelError, Unreachable
 from gamelobby.levels import _download as download
-from gamelobby.levels._archive import Level, LevelLimits, check_name, inspect
-from gamelobby.net._timing import in_thread
+from gamelobby.levels._archive import Level, LevelLimits, check_name
+from gamelobby.levels._shelf import Shelf
 
 # Attempts in a row that bring nothing new, after which a download is given up.
 _ATTEMPTS = 5
@@ -96,130 +94,104 @@ class LevelCache:
             stem.parent.mkdir(parents=True, exist_ok=True)
             while not _acquire(lock):
                 await deferLater(self._reactor, _LOCK_POLL_SECONDS)
-            return await self._persist(name, url, stem, sha256, progress)
+            shelf = Shelf(self._reactor, self.folder, self._limits)
+            return await _Fetch(shelf, name, url, stem, sha256, progress).run()
         except LevelError as error:
             raise LevelError(f"level {name}: {error}") from None
         except OSError as error:
-            raise LevelError(
-                f"cannot write in {self.folder}: {error.strerror}"
-            ) from None
+            why = f"cannot write in {self.folder}: {error.strerror}"
+            raise LevelError(why) from None
         finally:
             lock.release()
 
-    async def _persist(
-        self,
-        name: str,
-        url: str,
-        stem: Path,
-        sha256: str | None,
-        progress: download.Progress,
-    ) -> Level:
-        part = stem.with_suffix(".part")
-        furthest, failures = _size(part), 0
+
+@attrs.frozen
+class _Fetch:
+    """The attempts at one URL, whose files are named *stem* and are locked."""
+
+    shelf: Shelf
+    name: str
+    url: str
+    stem: Path
+    sha256: str | None
+    progress: download.Progress
+
+    @property
+    def _part(self) -> Path:
+        return self.stem.with_suffix(".part")
+
+    @property
+    def _notes(self) -> Path:
+        return self.stem.with_suffix(".json")
+
+    async def run(self) -> Level:
+        furthest, failures = _size(self._part), 0
         while True:
             try:
-                return await self._attempt(name, url, stem, sha256, progress)
-            except download.Interrupted as interruption:
-                failures = 0 if _size(part) > furthest else failures + 1
-                furthest = max(furthest, _size(part))
+                known = await self.shelf.find(self.name, self.sha256)
+                return known or await self._ask()
+            except download.Interrupted as why:
+                failures = 0 if _size(self._part) > furthest else failures + 1
+                furthest = max(furthest, _size(self._part))
                 if failures == _ATTEMPTS:
-                    raise Unreachable(f"cannot fetch {url}: {interruption}") from None
-                await deferLater(self._reactor, 0.25 * 2**failures)
+                    raise Unreachable(f"cannot fetch {self.url}: {why}") from None
+                await deferLater(self.shelf.reactor, 0.25 * 2**failures)
             except LevelError:
-                part.unlink(missing_ok=True)
+                self._part.unlink(missing_ok=True)
                 raise
 
-    async def _attempt(
-        self,
-        name: str,
-        url: str,
-        stem: Path,
-        sha256: str | None,
-        progress: download.Progress,
-    ) -> Level:
-        if known := await self._cached(name, sha256):
-            return known
-        part, notes = stem.with_suffix(".part"), stem.with_suffix(".json")
-        record = _Record.load(notes)
-        current = None if sha256 else await self._cached(name, record.sha256)
-        headers = {}
+    async def _ask(self) -> Level:
+        record, headers = _Record.load(self._notes), {}
+        current = await self.shelf.find(self.name, "" if self.sha256 else record.sha256)
         if current and record.validator:
             is_tag = record.validator.endswith('"')
-            headers["If-None-Match" if is_tag else "If-Modified-Since"] = (
-                record.validator
-            )
-        if offset := record.partial_validator and _size(part):
+            condition = "If-None-Match" if is_tag else "If-Modified-Since"
+            headers[condition] = record.validator
+        if offset := record.partial_validator and _size(self._part):
             headers["Range"] = f"bytes={offset}-"
             headers["If-Range"] = record.partial_validator
 
-        response = await download.get(self._reactor, url, headers)
-        validator = download.header(response, b"etag") or download.header(
-            response, b"last-modified"
-        )
-        resumed = (
+        response = await download.get(self.shelf.reactor, self.url, headers)
+        validator = download.validator(response)
+        if response.code == 200:
+            record.partial_validator = validator
+            return await self._receive(response, record, "wb")
+        unchanged = validator in ("", record.partial_validator)
+        if (
             response.code == 206
+            and unchanged
             and download.range_start(response) == offset
-            and validator in ("", record.partial_validator)
-        )
-        if response.code != 200 and not resumed:
-            download.discard(response)
-            if response.code == 304 and current:
-                return current
-            if response.code in (206, 416):
-                part.unlink(missing_ok=True)
-            if response.code in (206, 416, 429, 502, 503, 504):
-                raise download.Interrupted(f"the server answered {response.code}")
-            raise LevelError(f"{url} answered {response.code}")
+        ):
+            return await self._receive(response, record, "ab")
 
-        validator = record.partial_validator if resumed else validator
-        expected = sha256 or _hash_in(validator)
-        if expected and self._path(expected).exists():
+        download.discard(response)
+        if response.code == 304 and current:
+            return current
+        if response.code in (206, 416):
+            self._part.unlink(missing_ok=True)
+        if response.code in (206, 416, 429, 502, 503, 504):
+            raise download.Interrupted(f"the server answered {response.code}")
+        raise LevelError(f"{self.url} answered {response.code}")
+
+    async def _receive(self, response: Any, record: _Record, mode: str) -> Level:
+        shelf = self.shelf
+        expected = self.sha256 or _hash_in(record.partial_validator)
+        if expected and shelf.path(expected).exists():
             # Known from another URL. If that copy is bad, it is gone next time.
             download.discard(response)
-            if not (level := await self._cached(name, expected)):
+            if not (level := await shelf.find(self.name, expected)):
                 raise download.Interrupted("the cached copy was damaged")
         else:
-            with part.open("ab" if resumed else "wb") as file:
-                attrs.evolve(record, partial_validator=validator).save(notes)
+            with self._part.open(mode) as file:
+                record.save(self._notes)
                 certain = await download.append_body(
-                    self._reactor, response, file, self._limits, progress
+                    shelf.reactor, response, file, shelf.limits, self.progress
                 )
-            if not certain and _is_cut_short(part):
+            if not certain and _is_cut_short(self._part):
                 raise download.Interrupted("the transfer was cut short")
-            level = await self._install(name, part, expected)
-        _Record(level.sha256, validator).save(notes)
+            level = await shelf.install(self.name, self._part, expected)
+        _Record(level.sha256, record.partial_validator).save(self._notes)
         return level
-
-    def _path(self, sha256: str) -> Path:
-        if not re.fullmatch("[0-9a-fA-F]{64}", sha256):
-            raise LevelError("a SHA-256 has 64 hexadecimal digits")
-        return self.folder / f"{sha256.lower()}.zip"
-
-    async def _inspect(self, name: str, path: Path, unpack: bool) -> Level:
-        opener = _opener(path)
-        check = partial(inspect, name, opener, self._limits, path, unpack=unpack)
-        return await in_thread(self._reactor, check)
-
-    async def _cached(self, name: str, sha256: str | None) -> Level | None:
-        if not sha256 or not (path := self._path(sha256)).exists():
-            return None
-        try:
-            level = await self._inspect(name, path, unpack=False)
-            if level.sha256 == sha256.lower():
-                return level
-        except LevelError:
-            # A whole copy may only be over our limits, and in use by others.
-            if await in_thread(self._reactor, _digest, path) == sha256.lower():
-                raise
-        path.unlink(missing_ok=True)
-        return None
-
-    async def _install(self, name: str, part: Path, expected: str | None) -> Level:
-        level = await self._inspect(name, part, unpack=True)
-        if expected and level.sha256 != expected.lower():
-            raise LevelError(f"its SHA-256 is {level.sha256}, not {expected}")
-        path = part.replace(self._path(level.sha256))
-        return attrs.evolve(level, path=path, open=_opener(path))
 
 
 def _name_in(url: str) -> str:
@@ -239,15 +211,6 @@ def _name_in(url: str) -> str:
 def _is_cut_short(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(2) == b"PK" and not zipfile.is_zipfile(file)
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _opener(path: Path) -> Callable[[], IO[bytes]]:
-    return lambda: path.open("rb")
 
 
 def _acquire(lock: filelock.BaseFileLock) -> bool:

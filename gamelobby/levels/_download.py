@@ -89,13 +89,17 @@ def _explain(failure: Exception) -> str:
             return str(failure)
 
 
-def header(response: Any, name: bytes) -> str:
+def _header(response: Any, name: bytes) -> str:
     values: list[bytes] = response.headers.getRawHeaders(name, [b""])
     return values[-1].decode("ascii", "ignore")
 
 
+def validator(response: Any) -> str:
+    return _header(response, b"etag") or _header(response, b"last-modified")
+
+
 def range_start(response: Any) -> int | None:
-    match = re.match(r"bytes (\d{1,18})-", header(response, b"content-range"))
+    match = re.match(r"bytes (\d{1,18})-", _header(response, b"content-range"))
     return int(match[1]) if match else None
 
 

@@ -105,7 +105,8 @@ class Library(Part, Service):
     async def _scan(self, settled: bool) -> None:
         try:
             found = await in_thread(self._reactor, self._survey)
-            before, self._seen = found if settled else self._seen, found
+            before = found if settled else self._seen
+            self._seen = found
             self._unreadable = False
             await self._take_up(found, before)
         except OSError as error:
@@ -155,10 +156,9 @@ class Library(Part, Service):
             if source.rival:
                 raise LevelError(f"it has the same name as {source.rival.name}")
             check_name(source.name)
-            level = snapshot(
-                source.name, source.path, self.settings.limits, self._cache
-            )
-            if signature(source.path, self.settings.limits) != source.signature:
+            limits = self.settings.limits
+            level = snapshot(source.name, source.path, limits, self._cache)
+            if signature(source.path, limits) != source.signature:
                 raise LevelError("it changed while it was being read")
             return level
         except LevelError as error:
@@ -177,8 +177,7 @@ class Library(Part, Service):
 
 def name_of(path: Path) -> str | None:
     """Return the name of the level at *path*, if it looks like one."""
+    name = path.name.strip()
     if path.is_dir():
-        return path.name.strip()
-    return (
-        path.name.strip()[:-4].strip() if fold(path.suffix).strip() == ".zip" else None
-    )
+        return name
+    return name[:-4].strip() if fold(name).endswith(".zip") else None

@@ -79,16 +79,13 @@ def signature(path: Path, limits: LevelLimits) -> int:
     """Return a number that changes with the contents, whatever the size and date."""
     try:
         status = path.lstat()
-        found = (
-            _files(path, limits) if stat.S_ISDIR(status.st_mode) else [(path, status)]
-        )
+        is_folder = stat.S_ISDIR(status.st_mode)
         # Unlike the modification time, the change time cannot be set.
-        return hash(
-            tuple(
-                (str(each), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns)
-                for each, s in found
-            )
+        marks = tuple(
+            (str(each), s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns)
+            for each, s in (_files(path, limits) if is_folder else [(path, status)])
         )
+        return hash(marks)
     except (OSError, LevelError) as error:
         return hash(str(error))
 

@@ -56,11 +56,10 @@ def is_canonical(host: str) -> bool:
     """Whether *host* is spelt as :func:`parse_host` would spell it."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        return (
-            unmapped(socket.inet_ntop(family, socket.inet_pton(family, host))) == host
-        )
+        packed = socket.inet_pton(family, host)
     except (OSError, ValueError):
         return False
+    return unmapped(socket.inet_ntop(family, packed)) == host
 
 
 def parse_network(text: str) -> Network:

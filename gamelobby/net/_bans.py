@@ -7,8 +7,8 @@ from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
 from gamelobby.net._address import Network, Ranges
+from gamelobby.net._deadlines import Deadlines
 from gamelobby.net._faults import Faults
-from gamelobby.net._timing import Deadlines
 
 _log = Logger()
 

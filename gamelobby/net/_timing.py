@@ -1,11 +1,8 @@
 """Doing work later, or elsewhere, without holding the reactor."""
 
-import heapq
-import math
-from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from time import perf_counter
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IDelayedCall, IReactorTime
@@ -15,7 +12,6 @@ from twisted.logger import Logger
 
 from gamelobby.net._faults import Faults
 
-K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
 
 _log = Logger()
@@ -23,7 +19,6 @@ _log = Logger()
 # Seconds that one job may take from a reactor turn. A handful of busy jobs
 # together still leave the 17 ms tick on time.
 SLICE = 0.0005
-_SPARE_FILINGS = 64
 
 
 def in_thread(reactor: Any, work: Callable[..., T], *args: object) -> Deferred[T]:
@@ -70,105 +65,3 @@ class Periodic:
     def stop(self) -> None:
         if self._loop.running:
             self._loop.stop()
-
-
-class Deadlines(Generic[K]):
-    """
-    A deadline for each of many keys, on one timer.
-
-    A key is filed under its whole second, which many keys share, and under its
-    exact time only once that second has come. Putting a deadline off, the common
-    case, moves nothing: the key comes up early, and only then is it filed again.
-    """
-
-    def __init__(self, clock: IReactorTime, expired: Callable[[K], object]) -> None:
-        self._clock = clock
-        self._expired = expired
-        self._due: dict[K, float] = {}
-        self._filed: dict[float, list[K]] = {}
-        # A heap of the times in that file, and the keys whose time has come up.
-        self._times: list[float] = []
-        self._up: deque[K] = deque()
-        self._reached = -math.inf
-        # Filings, less the keys that have come up, until the next sweep.
-        self._room = _SPARE_FILINGS
-        self._timer: IDelayedCall | None = None
-        self._armed_for = math.inf
-        self._running = False
-        self._faults = Faults(_log)
-
-    def __contains__(self, key: K) -> bool:
-        return key in self._due
-
-    def set(self, key: K, when: float) -> None:
-        earlier = when < self._due.get(key, math.inf)
-        self._due[key] = when
-        if earlier:
-            self._file(key, when)
-
-    def discard(self, key: K) -> None:
-        self._due.pop(key, None)
-
-    def start(self) -> None:
-        """Expire all that is overdue, and from now on expire on time."""
-        self._running = True
-        self._expire(math.inf)
-
-    def stop(self) -> None:
-        self._running = False
-        self._armed_for = math.inf
-        cancel(self._timer)
-
-    def _file(self, key: K, when: float) -> None:
-        time = second if (second := when // 1) > self._reached else when
-        if time not in self._filed:
-            self._filed[time] = []
-            heapq.heappush(self._times, time)
-            self._arm(time)
-        self._filed[time].append(key)
-        self._room -= 1
-        if self._room < 0:
-            self._sweep()
-
-    def _sweep(self) -> None:
-        """Drop the keys that were discarded, or filed twice in one place."""
-        for keys in self._filed.values():
-            keys[:] = dict.fromkeys(filter(self._due.__contains__, keys))
-        self._room = sum(map(len, self._filed.values())) + _SPARE_FILINGS
-
-    def _arm(self, time: float) -> None:
-        if self._running and time < self._armed_for:
-            cancel(self._timer)
-            self._armed_for = time
-            delay = max(0, time - self._clock.seconds())
-            self._timer = self._clock.callLater(delay, self._expire, SLICE)
-
-    def _expire(self, allowance: float) -> None:
-        # The margin absorbs rounding between a deadline and its timer's delay.
-        self._reached = now = self._clock.seconds() + 1e-6
-        self._armed_for = -math.inf  # The callbacks need not arm the timer.
-        end = perf_counter() + allowance
-        while perf_counter() < end:
-            if self._up:
-                self._consider(self._up.popleft())
-            elif self._times and self._times[0] <= now:
-                self._up += self._filed.pop(heapq.heappop(self._times))
-                self._room += len(self._up)
-            else:
-                break
-        self._armed_for = math.inf
-        if self._up or self._times:
-            self._arm(-math.inf if self._up else self._times[0])
-
-    def _consider(self, key: K) -> None:
-        when = self._due.get(key)
-        if when is None:
-            return
-        if when > self._reached:
-            self._file(key, when)
-            return
-        del self._due[key]
-        try:
-            self._expired(key)
-        except Exception:
-            self._faults.report("handling a deadline")

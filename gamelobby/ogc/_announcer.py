@@ -10,7 +10,7 @@ from gamelobby.errors import ConfigError, Unreachable
 from gamelobby.net._address import is_loopback
 from gamelobby.net._client import resolve
 from gamelobby.net._view import HOSTED
-from gamelobby.ogc._client import Announcement, announce
+from gamelobby.ogc._announce import Announcement, announce
 from gamelobby.ogc._wire import Game
 from gamelobby.registry import Listing
 

@@ -109,9 +109,8 @@ class CappedWatcher(Watcher):
         while self._restate:
             yield self._state(self._restate.pop())
         yield from map(self._state, self._changes())
-        while len(self.held) < self._cap and (
-            found := self.feed.listed.after(self._considered)
-        ):
+        log = self.feed.listed
+        while len(self.held) < self._cap and (found := log.after(self._considered)):
             self._considered, id = found
             entry = None if id in self.held else self._entry(id)
             if entry:

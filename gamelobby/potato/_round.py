@@ -37,6 +37,10 @@ class Round:
             if self.match.finished:
                 break
 
+    def is_over(self, limit: float | None) -> bool:
+        out_of_time = limit is not None and self.seconds >= limit
+        return bool(self.playing) and (self.match.finished or out_of_time)
+
     def states(self) -> Iterator[tuple[Client, bytes]]:
         view, last, frame = self.match.view, None, b""
         for id, client in self.playing.items():

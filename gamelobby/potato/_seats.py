@@ -13,12 +13,15 @@ import attrs
 
 from gamelobby._text import printable
 from gamelobby.net import Peer
+from gamelobby.potato._settings import PotatoSettings
 from gamelobby.potato._wire import DATA_BYTES
 
 NICK_BYTES = 32
 # A real client leaves this table within a round trip.
 MAX_WAITING = 1024
 _CHALLENGE_BYTES = 16
+_PING_SECONDS = 3
+_MAX_LEVEL_WAIT = 8
 
 
 @attrs.define(eq=False)
@@ -41,6 +44,33 @@ class Client:
     loading_since: float = 0
     level_due: float = 0
     level_wait: float = 0
+
+    def begin_loading(self, now: float) -> None:
+        self.ready, self.loading_since = False, now
+        self.level_wait, self.level_due = 1, now + 1
+
+    def is_owed_level(self, now: float) -> bool:
+        """Say whether to repeat LEVEL now. Each yes doubles the wait for the next."""
+        if self.ready or now < self.level_due:
+            return False
+        self.level_wait = min(2 * self.level_wait, _MAX_LEVEL_WAIT)
+        self.level_due += self.level_wait
+        return True
+
+    def is_owed_ping(self, now: float, settings: PotatoSettings) -> bool:
+        # Often enough that a short time-out never drops a client that answers.
+        interval = min(_PING_SECONDS, settings.timeout / 3)
+        in_doubt = now - self.heard_at >= interval or not self.proven
+        return in_doubt and now - self.pinged_at >= interval
+
+    def lapse(self, now: float, settings: PotatoSettings) -> str | None:
+        """Return why it has lost its place by now, if it has."""
+        patience = settings.timeout if self.ready else settings.loading_timeout
+        if now - self.heard_at > patience:
+            return "timed out"
+        if not self.ready and now - self.loading_since > settings.loading_limit:
+            return "loading took too long"
+        return None
 
 
 def _cut(text: str, size: int) -> str:

@@ -28,9 +28,7 @@ from gamelobby.registry import Listing
 
 # Frames that an unproven peer may save up.
 _MAX_CREDIT = 60
-_PING_SECONDS = 3
 _CHORE_SECONDS = 0.25
-_MAX_LEVEL_WAIT = 8
 # Short, so that other nodes drop the game soon after this one dies.
 _LISTING_SECONDS = 25
 _RENEW_SECONDS = 10
@@ -126,9 +124,8 @@ class PotatoServer(DatagramServer[bytes]):
         earned = self._settings.unproven_ratio - (command == _PING)
         client.credit = min(client.credit + earned, _MAX_CREDIT)
         overdue = self._ticker.now - client.pinged_at >= _CHORE_SECONDS
-        if command == wire.Command.READY or (
-            overdue and command in (_PING, _CONTROLLER)
-        ):
+        routine = command in (_PING, _CONTROLLER)
+        if command == wire.Command.READY or (routine and overdue):
             self._ping(client)
 
     def _connect(self, client: Client | None, peer: Peer, nick: str) -> None:
@@ -138,7 +135,7 @@ class PotatoServer(DatagramServer[bytes]):
                 return
             client = self._seats.enter(peer, nick, self._ticker.now)
             client.credit = self._settings.unproven_ratio
-            self._begin_loading(client)
+            client.begin_loading(self._ticker.now)
             if self._round is None:
                 self._start_round()
             if peer._source.trusted:
@@ -184,21 +181,15 @@ class PotatoServer(DatagramServer[bytes]):
             self._roster.restate(client, self._round.playing.values(), self._ticker.now)
         else:
             client.ready = True
-            if (
-                not client.proven
-                and len(self._seats.seated) < self._settings.max_players
-            ):
+            free = len(self._seats.seated) < self._settings.max_players
+            if free and not client.proven:
                 self._seats.seat(client)
             self._play(client)
 
     def _play(self, client: Client) -> None:
         assert self._round is not None
-        playing = self._round.playing
-        if (
-            client.ready
-            and client.id in self._seats.seated
-            and client.id not in playing
-        ):
+        playing, seated = self._round.playing, self._seats.seated
+        if client.ready and client.id in seated and client.id not in playing:
             self._roster.joined(client, playing.values())
             self._round.join(client)
 
@@ -231,11 +222,6 @@ class PotatoServer(DatagramServer[bytes]):
     def _ping(self, client: Client) -> None:
         if self._tell(client, wire.encode(wire.Ping(client.challenge))):
             client.pinged_at = self._ticker.now
-
-    def _begin_loading(self, client: Client) -> None:
-        now = self._ticker.now
-        client.ready, client.loading_since = False, now
-        client.level_wait, client.level_due = 1, now + 1
 
     def _send_level(self, client: Client) -> None:
         assert self._round is not None
@@ -272,7 +258,7 @@ class PotatoServer(DatagramServer[bytes]):
             self._roster.new_round()
             for client in self._seats:
                 client.outdated = replaced
-                self._begin_loading(client)
+                client.begin_loading(self._ticker.now)
                 self._send_level(client)
         self._publish()
 
@@ -304,30 +290,18 @@ class PotatoServer(DatagramServer[bytes]):
             self._roster.flush()
             for client, frame in round.states():
                 self._tell(client, frame)
-            limit = self._settings.round
-            if round.playing and (
-                round.match.finished or (limit and round.seconds >= limit)
-            ):
+            if round.is_over(self._settings.round):
                 self._rotation.advance()
                 self._change_level()
 
     def _look_after(self, client: Client, now: float) -> None:
-        settings, quiet = self._settings, now - client.heard_at
-        if quiet > (settings.timeout if client.ready else settings.loading_timeout):
-            self._drop(client, "timed out")
-        elif not client.ready and now - client.loading_since > settings.loading_limit:
-            self._drop(client, "loading took too long")
-        else:
-            # Often enough that a short time-out never drops a client that answers.
-            interval = min(_PING_SECONDS, settings.timeout / 3)
-            if now - client.pinged_at >= interval and (
-                quiet >= interval or not client.proven
-            ):
-                self._ping(client)
-            if not client.ready and now >= client.level_due:
-                client.level_wait = min(2 * client.level_wait, _MAX_LEVEL_WAIT)
-                client.level_due += client.level_wait
-                self._send_level(client)
+        if lapse := client.lapse(now, self._settings):
+            self._drop(client, lapse)
+            return
+        if client.is_owed_ping(now, self._settings):
+            self._ping(client)
+        if client.is_owed_level(now):
+            self._send_level(client)
 
     # For the list and the operator
 

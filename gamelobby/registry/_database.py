@@ -43,6 +43,8 @@ DELETE FROM records WHERE (kind, key) IN (SELECT column1, column2 FROM (VALUES {
 # taking it back from a busy reactor costs more than writing a row.
 _ROWS_AT_ONCE = 240
 
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
 Row = tuple[str, str, float | None, Any]
 
 
@@ -78,11 +80,7 @@ def read(path: Path) -> list[Row]:
     except sqlite3.Error as error:
         # Text that is not UTF-8 is reported by Python, with no code.
         code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF
-        if code in (
-            sqlite3.SQLITE_CORRUPT,
-            sqlite3.SQLITE_NOTADB,
-            sqlite3.SQLITE_ERROR,
-        ):
+        if code in _DAMAGE:
             raise Damaged(str(error)) from None
         raise
     except (ValueError, TypeError):

@@ -101,9 +101,8 @@ def from_record(record: Any) -> Listing:
         )
     except (LookupError, TypeError, AttributeError, OverflowError):
         raise ValueError("not a listing") from None
-    if not 0 < listing.port < 65536 or (
-        listing.host and not is_canonical(listing.host)
-    ):
+    host, port = listing.host, listing.port
+    if not 0 < port < 65536 or (host and not is_canonical(host)):
         raise ValueError("not a listing's address")
     return listing
 

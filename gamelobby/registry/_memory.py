@@ -20,10 +20,10 @@ from gamelobby._text import display
 from gamelobby.interfaces import IRegistry
 from gamelobby.net._address import Network, origin_of, within
 from gamelobby.net._bans import Ban
+from gamelobby.net._deadlines import Deadlines
 from gamelobby.net._faults import Faults
 from gamelobby.net._guard import BANNED, Guard
 from gamelobby.net._journal import Reason
-from gamelobby.net._timing import Deadlines
 from gamelobby.net._view import HOSTED
 from gamelobby.registry import _reasons as reasons
 from gamelobby.registry._listing import Identity, Listing, identity
@@ -227,11 +227,8 @@ class Registry(Service):
             return False
         neighbours = self._by_origin.get(source.origin, [])
         rivals: Iterable[Entry]
-        if (
-            quota
-            and not source.trusted
-            and len(neighbours) >= limits.max_address_listings
-        ):
+        crowded = len(neighbours) >= limits.max_address_listings
+        if crowded and quota and not source.trusted:
             refusal = reasons.QUOTA
             rivals = (entry for entry in neighbours if not entry.listing.verified)
         elif len(self._entries) >= limits.max_listings:
@@ -336,9 +333,8 @@ class Registry(Service):
         if not (before and after and before.game == after.game):
             self._refile(id, before, after)
         self.version += 1
-        self.players += (after.players if after else 0) - (
-            before.players if before else 0
-        )
+        self.players += after.players if after else 0
+        self.players -= before.players if before else 0
         for subscriber in self._subscribers:
             try:
                 subscriber(id, before, after)

@@ -16,9 +16,9 @@ from gamelobby._lobby import Lobby
 from gamelobby.net import DatagramServer, Peer
 from gamelobby.net._address import Network, join_host_port, within
 from gamelobby.net._bounded import Bounded
+from gamelobby.net._deadlines import Deadlines
 from gamelobby.net._journal import Reason
 from gamelobby.net._routes import Route, SocketAddress
-from gamelobby.net._timing import Deadlines
 from gamelobby.registry import Listing
 from gamelobby.registry._memory import Entry
 from gamelobby.torque import _messages as messages
@@ -104,9 +104,8 @@ class Prober:
             local = contacted.pop(join_host_port(*socket), "")
             if peer := self._server._peer_at(*socket, local):
                 beat_at = claim.deadline - self.settings.expiry
-                self._listed[socket] = probe = _Probe(
-                    socket, peer._address, peer._route, beat_at
-                )
+                probe = _Probe(socket, peer._address, peer._route, beat_at)
+                self._listed[socket] = probe
                 delay = self.settings.poll * random.uniform(0.5, 1)
                 self._due.set(probe, self._clock.seconds() + delay)
         for stale in contacted:
@@ -159,9 +158,8 @@ class Prober:
             return False  # It was removed while the request was on its way.
         if not (claim and response.body and claim.listing.data == response.body):
             old = entry.listing if entry else None
-            if not self._publish(
-                probe, describe(socket, wire.decode_info(response.body), old)
-            ):
+            listing = describe(socket, wire.decode_info(response.body), old)
+            if not self._publish(probe, listing):
                 self._forget(probe)
                 return True
         if socket in self._candidates:
@@ -170,14 +168,10 @@ class Prober:
         probe.key = probe.tries = probe.misses = 0
         self._due.set(probe, now + self.settings.poll)
         if probe.names_due <= now:
-            probe.names_key, probe.names_due = (
-                next(self._keys),
-                now + self.settings.poll / 2,
-            )
+            probe.names_key = key = next(self._keys)
+            probe.names_due = now + self.settings.poll / 2
             for kind in (Type.PING_REQUEST, Type.GAME_INFO_REQUEST):
-                self._server.send(
-                    peer, wire.HEADER.pack(kind, PLAIN_STRINGS, probe.names_key)
-                )
+                self._server.send(peer, wire.HEADER.pack(kind, PLAIN_STRINGS, key))
         return True
 
     def names(self, key: int, peer: Peer, **fields: Any) -> bool:
@@ -221,25 +215,21 @@ class Prober:
     def _time_is_up(self, probe: _Probe) -> None:
         socket, now = probe.socket, self._clock.seconds()
         entry, peer = self._entry(socket), self._guard.peer(probe.address, probe.route)
+        ago = now - probe.beat_at
         if socket in self._listed and not (entry and entry.claim()):
             self._forget(probe)  # It has expired, or been removed.
         elif probe.tries < _TRIES:
             self._try(probe, peer, now)
         elif socket in self._candidates:
             if not (entry and self.settings.no_verify):
-                self._server._refuse(
-                    peer, "heartbeat", UNANSWERED, ago=now - probe.beat_at
-                )
+                self._server._refuse(peer, "heartbeat", UNANSWERED, ago=ago)
             self._forget(probe)
         elif probe.misses + 1 < _MISSED_POLLS:
             probe.tries, probe.misses = 0, probe.misses + 1
-            self._due.set(
-                probe, now + self.settings.poll - _TRIES * self._retry_seconds()
-            )
+            began = now - _TRIES * self._retry_seconds()
+            self._due.set(probe, began + self.settings.poll)
         else:
             assert entry is not None
-            self._server._refuse(
-                peer, "heartbeat", STOPPED_ANSWERING, ago=now - probe.beat_at
-            )
+            self._server._refuse(peer, "heartbeat", STOPPED_ANSWERING, ago=ago)
             self._registry.withdraw(entry)
             self._forget(probe)

@@ -348,14 +348,11 @@ def extended_pages(ipv4: Sequence[bytes], ipv6: Sequence[bytes]) -> list[bytes]:
 
 def types_body(game_types: Iterable[bytes], mission_types: Iterable[bytes]) -> bytes:
     """Lay out a type 4 response with as many names as fit, half the room each."""
-    body = b""
+    body, room = b"", (PAGE_BYTES - HEADER.size) // 2
     for names in (game_types, mission_types):
         count, run = 0, b""
         for name in names:
-            if (
-                count == 255
-                or len(run) + len(name) + 2 > (PAGE_BYTES - HEADER.size) // 2
-            ):
+            if count == 255 or len(run) + len(name) + 2 > room:
                 break
             count, run = count + 1, run + _pack_string(name)
         body += bytes([count]) + run

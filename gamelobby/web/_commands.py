@@ -76,12 +76,9 @@ class Commands:
         try:
             signature.bind(*arguments)
         except TypeError:
-            needed = (
-                n for n, p in signature.parameters.items() if p.default is p.empty
-            )
-            raise CommandError(
-                " ".join(["usage:", name, *map(str.upper, needed)])
-            ) from None
+            parameters = signature.parameters.values()
+            needed = (x.name.upper() for x in parameters if x.default is x.empty)
+            raise CommandError(" ".join(["usage:", name, *needed])) from None
         answer: str = await maybeDeferred(commands[name], *arguments)
         if name not in ("status", "why", "reload"):
             _log.info("Admin: {answer}", answer=printable(answer))

@@ -55,10 +55,8 @@ class Games:
         self._run = secrets.token_hex(4).encode()
 
     def select(self, request: Request, game: bytes, protocol: bytes) -> Selection:
-        name, known = (
-            display(protocol).lower(),
-            {*self._protocols, *self._registry.counts},
-        )
+        name = display(protocol).lower()
+        known = {*self._protocols, *self._registry.counts}
         if name and name not in known:
             raise Refusal(400, f"protocol must be one of {', '.join(sorted(known))}")
         return Selection(request.view, game.lower(), name)

@@ -63,9 +63,8 @@ class Levels:
         start, end = 0, level.size
         # A resumed download must never splice two versions.
         unchanged = request.getHeader(b"if-range") in (None, etag)
-        if unchanged and (
-            part := _range(request.getHeader(b"range") or b"", level.size)
-        ):
+        part = _range(request.getHeader(b"range") or b"", level.size)
+        if part and unchanged:
             start, end = part
             if start >= end:
                 request.setHeader(b"content-range", b"bytes */%d" % level.size)

@@ -11,10 +11,11 @@ from twisted.web.resource import Resource
 
 from gamelobby.net._address import Network, within
 from gamelobby.net._bans import Ban
+from gamelobby.net._deadlines import Deadlines
 from gamelobby.net._faults import Faults
 from gamelobby.net._guard import STRANGER, Guard, Source
 from gamelobby.net._journal import Reason
-from gamelobby.net._timing import Deadlines, cooperator
+from gamelobby.net._timing import cooperator
 from gamelobby.web._asker import is_exempt, is_proxy
 from gamelobby.web._channel import Channel
 from gamelobby.web._settings import HTTPSettings

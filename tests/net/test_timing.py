@@ -2,7 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from twisted.internet.task import Clock
 
-from gamelobby.net._timing import Deadlines, Periodic
+from gamelobby.net._deadlines import Deadlines
+from gamelobby.net._timing import Periodic
 
 QUARTERS = st.integers(0, 12).map(lambda n: n / 4)
 

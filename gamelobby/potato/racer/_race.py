@@ -21,6 +21,8 @@ _GRASS_DRAG = 3.5
 _REVERSE_SPEED = 80
 _TURN_RATE = 3.6
 _FULL_TURN_SPEED = 80
+# Of a checkpoint, in road widths. More than a half, which allows for corners.
+_REACH = 0.75
 
 _COUNTDOWN = 2
 _TIME_LIMIT_EACH_LAP = 60
@@ -86,17 +88,14 @@ class Race:
         if self._phase is not Phase.COUNTDOWN:
             for car in self._cars.values():
                 self._drive(car, seconds)
-        if self._phase is Phase.RACING and all(
-            c.finished_as for c in self._cars.values()
-        ):
+        all_home = all(car.finished_as for car in self._cars.values())
+        if self._phase is Phase.RACING and all_home:
             self._left = 0
         if self._left > 0:
             return
         if self._phase is Phase.COUNTDOWN:
-            self._phase, self._left = (
-                Phase.RACING,
-                _TIME_LIMIT_EACH_LAP * self._track.laps,
-            )
+            self._phase = Phase.RACING
+            self._left = _TIME_LIMIT_EACH_LAP * self._track.laps
         elif self._phase is Phase.RACING:
             self._phase, self._left = Phase.RESULTS, _RESULTS
         else:
@@ -115,30 +114,22 @@ class Race:
     def _drive(self, car: _Car, seconds: float) -> None:
         racing = self._phase is Phase.RACING and not car.finished_as
         driven = racing and car.input_age < _STALE_INPUT
-        throttle, steering = (
-            (car.controls.throttle, car.controls.steering) if driven else (0, 0)
-        )
+        controls = car.controls if driven else _COASTING
         car.input_age += seconds
-        drag = (
-            _DRAG if self._track.on_road(car.position, self._next(car)) else _GRASS_DRAG
-        )
+        on_road = self._track.on_road(car.position, self._next(car))
         # Drag is applied so that even a long step cannot overshoot.
-        speed = (car.speed + throttle * _ACCELERATION * seconds) / (1 + drag * seconds)
+        slowing = 1 + (_DRAG if on_road else _GRASS_DRAG) * seconds
+        speed = (car.speed + controls.throttle * _ACCELERATION * seconds) / slowing
         car.speed = max(speed, -_REVERSE_SPEED)
         grip = max(-1, min(car.speed / _FULL_TURN_SPEED, 1))
-        car.heading += steering * grip * _TURN_RATE * seconds
-        car.position = _in_field(
-            car.position + cmath.rect(car.speed * seconds, car.heading)
-        )
-        if (
-            racing
-            and abs(car.position - self._track.points[self._next(car)]) <= self._reach()
-        ):
+        car.heading += controls.steering * grip * _TURN_RATE * seconds
+        travel = cmath.rect(car.speed * seconds, car.heading)
+        car.position = _in_field(car.position + travel)
+        if racing and self._to_go(car) <= _REACH * self._track.width:
             self._pass_checkpoint(car)
 
-    def _reach(self) -> float:
-        """A little more than the road's half width, which allows for corners."""
-        return self._track.width * 0.75
+    def _to_go(self, car: _Car) -> float:
+        return abs(car.position - self._track.points[self._next(car)])
 
     def _pass_checkpoint(self, car: _Car) -> None:
         car.passed += 1
@@ -152,8 +143,7 @@ class Race:
     def _rank(self) -> None:
         def behind(id: int) -> tuple[int, float]:
             car = self._cars[id]
-            distance = abs(car.position - self._track.points[self._next(car)])
-            return -car.passed, car.finished_as or distance
+            return -car.passed, car.finished_as or self._to_go(car)
 
         self._standings = {}
         for place, id in enumerate(sorted(self._cars, key=behind), 1):

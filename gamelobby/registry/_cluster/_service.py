@@ -156,10 +156,8 @@ class Cluster(Part, Service):
         error = (self._reactor.seconds() - sent) / 2
         offset = time - (sent + error)
         # Keep the sharpest reading, unless one of the clocks has since moved.
-        if (
-            error < self._offset_error
-            or abs(offset - self._offset) > error + self._offset_error
-        ):
+        moved = abs(offset - self._offset) > error + self._offset_error
+        if error < self._offset_error or moved:
             self._offset, self._offset_error = offset, error
         return epoch
 
