@@ -21,7 +21,7 @@ from gamelobby.cli._arguments import (
 )
 from gamelobby.cli._output import plain, print_json, print_table, say
 from gamelobby.cli._running import Interrupted, run
-from gamelobby.errors import Unreachable
+from gamelobby.errors import GamelobbyError
 from gamelobby.net._address import join_host_port
 from gamelobby.torque._messages import DEFAULT_GAME_PORT
 
@@ -82,7 +82,7 @@ def _show_changes(before: list[Row], after: list[Row], as_json: bool) -> None:
 
 
 async def _details(reactor: Any, address: Address) -> torque.Server | None:
-    with suppress(Unreachable):
+    with suppress(GamelobbyError):
         return await torque.query_server(reactor, *address, timeout=1.5)
     return None
 

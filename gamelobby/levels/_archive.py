@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 import attrs
 
-from gamelobby._text import display, printable
+from gamelobby._text import printable
 from gamelobby.errors import LevelError
 
 # Short enough to fit in a Potato frame together with a URL.
@@ -189,7 +189,8 @@ def _list_members(
     for info in archive.infolist():
         if info.create_system == _UNIX and not info.flag_bits & _UTF8:
             # macOS and zip(1) write UTF-8 without the flag, which means DOS's code.
-            info.filename = display(info.orig_filename.encode("cp437"))
+            raw = info.orig_filename.encode("cp437")
+            info.filename = raw.decode("utf-8", "surrogateescape")
         parts = fold(info.filename).split("/")
         key = "/".join(part for part in parts if part not in ("", "."))
         unpacked += info.file_size

@@ -38,8 +38,7 @@ class Deadlines(Generic[K]):
         self._times: list[float] = []
         self._up: deque[K] = deque()
         self._reached = -math.inf
-        # How far the file may grow before it is swept.
-        self._room = _SPARE_FILINGS
+        self._filings = 0
         self._timer: IDelayedCall | None = None
         self._armed_for = math.inf
         self._running = False
@@ -74,15 +73,17 @@ class Deadlines(Generic[K]):
             heapq.heappush(self._times, time)
             self._arm(time)
         self._filed[time].append(key)
-        self._room -= 1
-        if self._room < 0:
+        self._filings += 1
+        if self._filings > 2 * len(self._due) + _SPARE_FILINGS:
             self._sweep()
 
     def _sweep(self) -> None:
-        """Drop the keys that were discarded, or filed twice in one place."""
-        for keys in self._filed.values():
-            keys[:] = dict.fromkeys(filter(self._due.__contains__, keys))
-        self._room = sum(map(len, self._filed.values())) + _SPARE_FILINGS
+        """Leave each key that has a deadline in its earliest place, and no other."""
+        unseen = set(self._due)
+        for _, keys in sorted(self._filed.items()):
+            keys[:] = dict.fromkeys(filter(unseen.__contains__, keys))
+            unseen.difference_update(keys)
+        self._filings = len(self._due) - len(unseen)
 
     def _arm(self, time: float) -> None:
         if self._running and time < self._armed_for:
@@ -101,7 +102,7 @@ class Deadlines(Generic[K]):
                 self._consider(self._up.popleft())
             elif self._times and self._times[0] <= now:
                 self._up += self._filed.pop(heapq.heappop(self._times))
-                self._room += len(self._up)
+                self._filings -= len(self._up)
             else:
                 break
         self._armed_for = math.inf

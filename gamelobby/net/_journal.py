@@ -73,9 +73,9 @@ class Journal:
         notes = self._notes.get(origin) or {}
         notes.pop(topic, None)
         time = self._clock.seconds() - ago
-        notes[topic] = Note(time, protocol, port, heard, reason, detail, key)
-        if len(notes) > _NOTES_EACH:
+        if len(notes) == _NOTES_EACH:
             del notes[min(notes, key=lambda topic: not topic[2])]
+        notes[topic] = Note(time, protocol, port, heard, reason, detail, key)
         self._notes.put(origin, notes)
 
     def notes(self, origin: str) -> list[Note]:

@@ -51,5 +51,6 @@ class Round:
                         f"world {self._world} made a state of {len(state)} bytes;"
                         f" a frame holds {wire.DATA_BYTES}"
                     )
-                last, frame = bytes(state), wire.frame(_GAMESTATE, 1, state)
+                last = bytes(state)
+                frame = wire.frame(_GAMESTATE, 1, last)
             yield client, frame

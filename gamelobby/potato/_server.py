@@ -36,7 +36,9 @@ _RENEW_SECONDS = 10
 # slices would not keep up with their input.
 _CROWD = 64
 
-_PING, _CONTROLLER = wire.Command.PING.value, wire.Command.CONTROLLER.value
+_PING = wire.Command.PING.value
+# Nearly all traffic. Making messages of these frames would be a third of their cost.
+_ROUTINE = (wire.Command.CONTROLLER.value, _PING)
 
 FULL = Reason("server-full", "not seated: the server is full", "Try again later.")
 CROWDED = Reason(
@@ -77,23 +79,23 @@ class PotatoServer(DatagramServer[bytes]):
     # Messages
 
     def decode(self, datagram: bytes) -> bytes:
-        """Nearly all traffic is CONTROLLER or PING, which are used as they are."""
         if self._settings.no_checksum:
             return wire.seal(wire.checked(datagram, verify=False)[:-1])
         return wire.checked(datagram)
 
     def handle(self, message: bytes, peer: Peer) -> bool:
         command = message[0]
+        said = None if command in _ROUTINE else wire.decode(message)
         client = self._seats.by_socket.get((peer.host, peer.port))
         if client is not None:
             client.heard_at = self._ticker.now
             if not client.proven:
                 self._earn(client, command)
+        if said is not None:
+            return self._converse(client, said, peer)
         if command == _PING:
             self.send(peer, wire.pong(message))
             return True
-        if command != _CONTROLLER:
-            return self._converse(client, wire.decode(message), peer)
         round = self._round
         if client is None or round is None or client.id not in round.playing:
             return False
@@ -124,8 +126,7 @@ class PotatoServer(DatagramServer[bytes]):
         earned = self._settings.unproven_ratio - (command == _PING)
         client.credit = min(client.credit + earned, _MAX_CREDIT)
         overdue = self._ticker.now - client.pinged_at >= _CHORE_SECONDS
-        routine = command in (_PING, _CONTROLLER)
-        if command == wire.Command.READY or (routine and overdue):
+        if command == wire.Command.READY or (overdue and command in _ROUTINE):
             self._ping(client)
 
     def _connect(self, client: Client | None, peer: Peer, nick: str) -> None:

@@ -279,3 +279,16 @@ def test_a_mapped_game_is_shared_under_its_outer_address(cluster, keep):
     assert [node.games()[0]["host"] for node in (a, b)] == ["127.0.0.7", "203.0.113.1"]
     host.send(b"QUIT:")
     agree([a, b])
+
+
+def test_a_game_that_two_nodes_map_alike_is_one_listing(cluster, redis, keep):
+    nodes = cluster("--no-potato", "--map-address=127.0.0.7=203.0.113.1", count=2)
+    for players, node in enumerate(nodes, 1):
+        host = keep(node.udp("ogc", "127.0.0.7"))
+        host.send(game(nettype=b"UDP4:5000", players=players))
+        eventually(lambda n=players: [g["players"] for g in nodes[0].games()] == [n])
+    nodes[1].kill()
+    redis.say("FLUSHALL")
+    (late,) = cluster("--no-potato", count=1)
+    eventually(lambda: [g["players"] for g in late.games()] == [2])
+    assert late.games()[0]["host"] == "203.0.113.1"

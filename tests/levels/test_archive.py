@@ -99,6 +99,12 @@ def test_an_unflagged_name_is_read_as_its_system_writes_it(system, name):
     assert (level.members, level.read("höhe")) == (["höhe"], b"!")
 
 
+def test_names_that_are_not_utf8_stay_distinct():
+    archive = make_zip({"#1#": b"", "#2#": b""})
+    archive = archive.replace(b"#1#", b"\x82\xa0!").replace(b"#2#", b"\x82\xa2!")
+    assert len(check(archive).members) == 2
+
+
 def test_a_file_in_the_wrong_folder_is_pointed_out():
     level = check(make_zip({"t/track.toml": b"", "README": b""}))
     with pytest.raises(LevelError, match=r"no track\.toml, only 't/track\.toml'"):

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from twisted.internet.task import Clock
@@ -27,12 +28,17 @@ def test_each_deadline_fires_once_on_time_from_one_timer(steps):
         fired.clear()
 
 
-def test_discarded_keys_do_not_pile_up():
-    deadlines = Deadlines(Clock(), print)
-    for key in range(10_000):
-        deadlines.set(key, 100)
-        deadlines.discard(key)
+@pytest.mark.parametrize("keys", [10_000, 5])
+def test_discarded_deadlines_do_not_pile_up(keys):
+    clock, fired = Clock(), []
+    deadlines = Deadlines(clock, fired.append)
+    for n in range(10_000):
+        deadlines.discard((n - 5) % keys)
+        deadlines.set(n % keys, 100 + n / 10)
     assert sum(map(len, deadlines._filed.values())) < 100
+    deadlines.start()
+    clock.pump([1099, 1])
+    assert fired == [n % keys for n in range(9995, 10_000)]
 
 
 def test_a_periodic_job_outlives_its_errors_and_logs_one(log):

@@ -74,6 +74,16 @@ def test_a_wrong_checksum(net, options, replies):
     assert answer == [frame(PONG)] * replies
 
 
+def test_a_malformed_frame_is_no_sign_of_life(net, server):
+    player = Raw(net, server).play()
+    player.answers = False
+    for _ in range(16):
+        received = player.ask(frame(0x7F), wait=1)
+        if only(received, QUIT):
+            break
+    assert only(received, QUIT) == [frame(QUIT, b"timed out")]
+
+
 def test_nicks_are_adjusted(net, server):
     wanted = [b"Bob", b"bob", b"", "é".encode() * 100, b"a\n\x1b\xff", b"Bob"]
     given = [

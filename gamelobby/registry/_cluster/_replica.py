@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import attrs
 
-from gamelobby.net._address import Network, is_loopback, parse_network
+from gamelobby.net._address import Network, is_canonical, is_loopback, parse_network
 from gamelobby.net._bans import Ban
 from gamelobby.net._bounded import Bounded
 from gamelobby.net._guard import Guard
@@ -141,12 +141,14 @@ class Replica:
 
     def _claim_record(self, claim: Claim) -> Record | None:
         listing, node = claim.listing, claim.node or self._node
-        host = self._shared_host(listing.host) if claim.node == HERE else listing.host
+        translate = claim.node == HERE or node.endswith(f"/{listing.host}")
+        host = self._shared_host(listing.host) if translate else listing.host
         if host is None:
             return None
         if host != listing.host:
             # The suffix lets this node recognise the record when it comes back.
-            listing, node = attrs.evolve(listing, host=host), f"{node}/{listing.host}"
+            node = f"{node.partition('/')[0]}/{listing.host}"
+            listing = attrs.evolve(listing, host=host)
         protocol, host, port, key = identity(listing)
         name = f"game {node} {protocol} {host} {port} {key.hex()}"
         stamp = self._after_removal(name, claim.heard)
@@ -194,6 +196,8 @@ class Replica:
         maker, translated, original = node.partition("/")
         if maker == self._node:
             node, host = HERE, original if translated else host
+        elif is_canonical(original) and self._guard.outer(original) == host:
+            host = original  # Both nodes know it by that address, and may hear it.
         elif is_loopback(host) and not self._one_machine:
             return True
         entry = self._registry.entry((protocol, host, *named[2:]))
