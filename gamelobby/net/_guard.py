@@ -52,14 +52,16 @@ STRANGER = Source("", "", Scope.PUBLIC, trusted=False, ban=None, metered=True)
 class Peer:
     """Someone who sent a datagram: a ``host``, a ``port`` and the way back."""
 
-    __slots__ = ("_address", "_route", "_source", "host", "port")
+    __slots__ = ("_address", "_route", "_socket", "_source", "_view", "host", "port")
 
     def __init__(self, source: Source, address: SocketAddress, route: Route) -> None:
         self.host: str = source.host
         self.port: int = address[1]
+        self._socket = (self.host, self.port)
         self._source = source
         self._address = address
         self._route = route
+        self._view: View | None = None
 
 
 class Guard(Service):

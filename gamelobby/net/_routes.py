@@ -22,6 +22,7 @@ WILDCARDS = ("", "0.0.0.0", "::")
 
 # As the socket gave it: IPv6 adds a flow label and a scope.
 SocketAddress = tuple[Any, ...]
+_Option = tuple[int, int, bytes]
 
 
 class Run(tuple[bytes, ...]):
@@ -87,7 +88,7 @@ class LinuxRoute(Route):
         super().__init__(sock.sendto, local)
         self._sendmsg = sock.sendmsg
         self._can_segment = _knows_segments(sock)
-        self._source: list[tuple[int, int, bytes]] = []
+        self._source: list[_Option] = []
         if self.local and sock.getsockname()[0] in WILDCARDS:
             packed = socket.inet_pton(sock.family, self.local)
             if sock.family == socket.AF_INET:
@@ -110,22 +111,25 @@ class LinuxRoute(Route):
     def write_all(self, header: bytes, bodies: Run, address: SocketAddress) -> int:
         if not (bodies.stride and self._can_segment):
             return Route.write_all(self, header, bodies, address)
-        size = len(header) + bodies.stride
-        option = (socket.IPPROTO_UDP, _UDP_SEGMENT, size.to_bytes(2, sys.byteorder))
-        step = min(_MAX_SEGMENTS, _MAX_SEGMENTED_BYTES // size or 1)
-        sent = 0
+        step, option = _segmenting(len(header) + bodies.stride)
+        options, sent = [option, *self._source], 0
         for start in range(0, len(bodies), step):
             run = bodies[start : start + step]
             try:
-                self._sendmsg(
-                    (header, header.join(run)), [*self._source, option], 0, address
-                )
+                self._sendmsg((header, header.join(run)), options, 0, address)
                 sent += len(run)
             except OSError as error:
                 # A small MTU refuses this path; EIO, a device without offload.
                 self._can_segment = error.errno != errno.EIO
                 sent += Route.write_all(self, header, Run(run), address)
         return sent
+
+
+@lru_cache(16)
+def _segmenting(size: int) -> tuple[int, _Option]:
+    """Return how many datagrams of *size* one call can take, and its option."""
+    option = (socket.IPPROTO_UDP, _UDP_SEGMENT, size.to_bytes(2, sys.byteorder))
+    return min(_MAX_SEGMENTS, _MAX_SEGMENTED_BYTES // size or 1), option
 
 
 def _knows_segments(sock: socket.socket) -> bool:

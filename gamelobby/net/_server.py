@@ -162,7 +162,10 @@ class DatagramServer(Part, DatagramProtocol, Generic[M]):
         )
 
     def _view(self, peer: Peer) -> View:
-        return self._guard.view(peer._source, peer._route.contacted_by(peer.host))
+        if peer._view is None:
+            contacted = peer._route.contacted_by(peer.host)
+            peer._view = self._guard.view(peer._source, contacted)
+        return peer._view
 
     def _evict(self, network: Network) -> None:
         """Forget the peers in a range that has just been banned."""

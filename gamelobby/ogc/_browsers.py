@@ -73,8 +73,8 @@ class Browsers:
         watcher = self._enter(peer, game, self._clock.seconds() + self.settings.watch)
         watcher.ask()
         self._save(watcher)
-        if (peer.host, peer.port) not in self._turns:
-            self._take_turn((peer.host, peer.port))
+        if peer._socket not in self._turns:
+            self._take_turn(peer._socket)
 
     def drop(self, socket: Socket) -> None:
         if not (watcher := self._watchers.pop(socket, None)):
@@ -94,7 +94,7 @@ class Browsers:
             self.drop(socket)
 
     def _enter(self, peer: Peer, game: bytes | None, deadline: float) -> Watcher:
-        socket, origin = (peer.host, peer.port), peer._source.origin
+        socket, origin = peer._socket, peer._source.origin
         if socket in self._watchers and self._watchers[socket].feed.game != game:
             self.drop(socket)
         watcher = self._watchers.pop(socket, None) or self._make(socket, game)
@@ -176,7 +176,7 @@ class Browsers:
             "held": list(watcher.held),
             "owed": owed,
         }
-        self._table.put(_key((peer.host, peer.port)), record, watcher.deadline)
+        self._table.put(_key(peer._socket), record, watcher.deadline)
 
     def _restore(self, key: str, record: Any, deadline: float) -> None:
         peer = self._server._peer_at(record["host"], record["port"], record["local"])
@@ -189,7 +189,7 @@ class Browsers:
             watcher.held = dict.fromkeys(record["held"])
         if record["owed"] or not all(map(self._registry.get, record["held"])):
             watcher.ask()
-        self._wake((peer.host, peer.port))
+        self._wake(peer._socket)
 
     def _save_removals(self) -> None:
         """Keep the removals that some watcher has yet to hear."""

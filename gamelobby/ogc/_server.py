@@ -49,7 +49,7 @@ class OGCServer(DatagramServer[wire.Request]):
             case wire.ListGames(game):
                 self._browsers.ask(peer, game and game.lower())
             case wire.ListQuit():
-                self._browsers.drop((peer.host, peer.port))
+                self._browsers.drop(peer._socket)
 
     def _game(self, game: wire.Game, peer: Peer) -> None:
         transport = b"tcp" if game.nettype.startswith("TCP") else b"udp"

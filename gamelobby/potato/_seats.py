@@ -96,7 +96,7 @@ class Seats:
     def enter(self, peer: Peer, wanted_nick: str, now: float) -> Client:
         self._last_id += 1
         client = Client(self._last_id, self._free_nick(wanted_nick), peer, now)
-        self.by_socket[peer.host, peer.port] = self.waiting[client.id] = client
+        self.by_socket[peer._socket] = self.waiting[client.id] = client
         self._nicks.add(client.nick.casefold())
         return client
 
@@ -123,7 +123,7 @@ class Seats:
         return next((c for c in reversed(self.seated.values()) if not c.proven), None)
 
     def remove(self, client: Client) -> None:
-        del self.by_socket[client.peer.host, client.peer.port]
+        del self.by_socket[client.peer._socket]
         self.waiting.pop(client.id, None)
         self.seated.pop(client.id, None)
         self._nicks.remove(client.nick.casefold())

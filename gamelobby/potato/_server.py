@@ -86,7 +86,7 @@ class PotatoServer(DatagramServer[bytes]):
     def handle(self, message: bytes, peer: Peer) -> bool:
         command = message[0]
         said = None if command in _ROUTINE else wire.decode(message)
-        client = self._seats.by_socket.get((peer.host, peer.port))
+        client = self._seats.by_socket.get(peer._socket)
         if client is not None:
             client.heard_at = self._ticker.now
             if not client.proven:

@@ -157,12 +157,11 @@ class Registry(Service):
         now = self._clock.seconds()
         return self._take(Claim(HERE, listing, now, now + lifetime), Event.MADE)
 
-    def renew(self, entry: Entry, claim: Claim, lifetime: float) -> None:
+    def renew(self, entry: Entry, claim: Claim, lifetime: float, now: float) -> None:
         """Publish this node's *claim* again. It is the commonest write by far."""
         if len(entry.claims) > 1 or abs(claim.deadline - claim.heard - lifetime) > 1e-3:
             self.publish(claim.listing, lifetime)
             return
-        now = self._clock.seconds()
         entry.claims = (claim := Claim(HERE, claim.listing, now, now + lifetime),)
         self._deadlines.set(entry.id, claim.deadline)
         self._reflect(entry, claim, Event.RENEWED)

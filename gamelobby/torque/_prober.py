@@ -62,6 +62,8 @@ class _Probe:
     address: SocketAddress
     route: Route
     beat_at: float
+    # Once it is listed. A removal leaves the entry without our claim.
+    entry: Entry | None = None
     key: int = 0
     # Requests sent under the key. None is outstanding if this is 0.
     tries: int = 0
@@ -80,7 +82,7 @@ class Prober:
     def __init__(
         self, server: DatagramServer[Any], lobby: Lobby, settings: TorqueSettings
     ) -> None:
-        self.settings = settings
+        self.reconfigure(settings)
         self._server = server
         self._clock = lobby.reactor
         self._guard = lobby.guard
@@ -90,6 +92,10 @@ class Prober:
         self._candidates: Bounded[Socket, _Probe] = Bounded(_MAX_CANDIDATES)
         self._routes = lobby.store.table("torque-route")
         self._due: Deadlines[_Probe] = Deadlines(self._clock, self._time_is_up)
+
+    def reconfigure(self, settings: TorqueSettings) -> None:
+        self._settings = settings
+        self._retry_seconds = min(_RETRY_SECONDS, settings.poll / (_TRIES + 1))
 
     def start(self) -> None:
         """Take up polling the servers that were listed before a restart."""
@@ -103,10 +109,10 @@ class Prober:
             socket = (listing.host, listing.port)
             local = contacted.pop(join_host_port(*socket), "")
             if peer := self._server._peer_at(*socket, local):
-                beat_at = claim.deadline - self.settings.expiry
-                probe = _Probe(socket, peer._address, peer._route, beat_at)
+                beat_at = claim.deadline - self._settings.expiry
+                probe = _Probe(socket, peer._address, peer._route, beat_at, entry)
                 self._listed[socket] = probe
-                delay = self.settings.poll * random.uniform(0.5, 1)
+                delay = self._settings.poll * random.uniform(0.5, 1)
                 self._due.set(probe, self._clock.seconds() + delay)
         for stale in contacted:
             self._routes.delete(stale)
@@ -121,64 +127,71 @@ class Prober:
                 self._forget(probe)
 
     def heartbeat(self, peer: Peer) -> None:
-        socket, now = (peer.host, peer.port), self._clock.seconds()
-        probe, entry = self._find(socket), self._entry(socket)
-        claim = entry and entry.claim()
-        if probe and claim is None and socket in self._listed:
-            self._forget(probe)
-            probe = None
-        if probe is None:
-            probe = _Probe(socket, socket, peer._route, now)
-            if oldest := self._candidates.put(socket, probe):
-                self._due.discard(oldest[1])
-            self._server._refuse(peer, "heartbeat", VERIFYING)
+        probe, now = self._listed.get(peer._socket), self._clock.seconds()
+        if probe and probe.entry and (claim := probe.entry.claim()):
+            self._registry.renew(probe.entry, claim, self._settings.expiry, now)
+        else:
+            if probe:
+                self._forget(probe)
+            probe = self._candidate(peer, now)
         if probe.address != peer._address:
             probe.address = peer._address
         probe.route, probe.beat_at = peer._route, now
-        if entry and claim and (claim.listing.verified or self.settings.no_verify):
-            self._registry.renew(entry, claim, self.settings.expiry)
-        elif self.settings.no_verify and self._guard.allows(b""):
-            unverified = Listing(
-                protocol=PROTOCOL, host=peer.host, port=peer.port, game=b""
-            )
-            self._registry.publish(unverified, self.settings.expiry)
         if probe.tries:
             # Under the same key: a forged heartbeat must not void a true answer.
             self._server.send(peer, wire.HEADER.pack(_INFO_REQUEST, 0, probe.key))
         else:
             self._try(probe, peer, now)
 
+    def _candidate(self, peer: Peer, now: float) -> _Probe:
+        if (probe := self._candidates.get(peer._socket)) is None:
+            probe = _Probe(peer._socket, peer._socket, peer._route, now)
+            if oldest := self._candidates.put(peer._socket, probe):
+                self._due.discard(oldest[1])
+            self._server._refuse(peer, "heartbeat", VERIFYING)
+        entry, settings = self._entry(peer._socket), self._settings
+        claim = entry and entry.claim()
+        if claim and (claim.listing.verified or settings.no_verify):
+            self._registry.publish(claim.listing, settings.expiry)
+        elif settings.no_verify and self._guard.allows(b""):
+            unverified = Listing(
+                protocol=PROTOCOL, host=peer.host, port=peer.port, game=b""
+            )
+            self._registry.publish(unverified, settings.expiry)
+        return probe
+
     def info(self, response: messages.InfoResponse, peer: Peer) -> bool:
-        probe, now = self._find((peer.host, peer.port)), self._clock.seconds()
+        socket, now = peer._socket, self._clock.seconds()
+        probe = self._listed.get(socket) or self._candidates.get(socket)
         if probe is None or not probe.tries or response.key != probe.key:
             return False
-        socket, entry = probe.socket, self._entry(probe.socket)
+        entry = probe.entry or self._entry(socket)
         claim = entry and entry.claim()
-        if claim is None and socket in self._listed:
+        if probe.entry and not claim:
             return False  # It was removed while the request was on its way.
         if not (claim and response.body and claim.listing.data == response.body):
             old = entry.listing if entry else None
-            listing = describe(socket, wire.decode_info(response.body), old)
+            listing = describe(probe.socket, wire.decode_info(response.body), old)
             if not self._publish(probe, listing):
                 self._forget(probe)
                 return True
-        if socket in self._candidates:
-            self._listed[socket] = self._candidates.pop(socket)
+        if probe.entry is None:
+            probe.entry = self._entry(socket)
+            self._listed[probe.socket] = self._candidates.pop(socket)
             self._routes.put(join_host_port(*socket), probe.route.local)
         probe.key = probe.tries = probe.misses = 0
-        self._due.set(probe, now + self.settings.poll)
+        self._due.set(probe, now + self._settings.poll)
         if probe.names_due <= now:
             probe.names_key = key = next(self._keys)
-            probe.names_due = now + self.settings.poll / 2
+            probe.names_due = now + self._settings.poll / 2
             for kind in (Type.PING_REQUEST, Type.GAME_INFO_REQUEST):
                 self._server.send(peer, wire.HEADER.pack(kind, PLAIN_STRINGS, key))
         return True
 
     def names(self, key: int, peer: Peer, **fields: Any) -> bool:
         """Take the name or the mission from a reply to the latest request."""
-        socket = (peer.host, peer.port)
-        probe, entry = self._listed.get(socket), self._entry(socket)
-        claim = entry and entry.claim()
+        probe = self._listed.get(peer._socket)
+        claim = probe.entry.claim() if probe and probe.entry else None
         if probe is None or claim is None or key != probe.names_key:
             return False
         if (listing := attrs.evolve(claim.listing, **fields)) != claim.listing:
@@ -187,11 +200,8 @@ class Prober:
 
     def _publish(self, probe: _Probe, listing: Listing) -> bool:
         """Only a heartbeat puts off the deadline; an answer does not."""
-        left = probe.beat_at + self.settings.expiry - self._clock.seconds()
+        left = probe.beat_at + self._settings.expiry - self._clock.seconds()
         return left > 0 and self._registry.publish(listing, left) is not None
-
-    def _find(self, socket: Socket) -> _Probe | None:
-        return self._listed.get(socket) or self._candidates.get(socket)
 
     def _entry(self, socket: Socket) -> Entry | None:
         return self._registry.entry((PROTOCOL, socket[0], socket[1], b""))
@@ -202,34 +212,29 @@ class Prober:
         self._candidates.pop(probe.socket, None)
         self._due.discard(probe)
 
-    def _retry_seconds(self) -> float:
-        return min(_RETRY_SECONDS, self.settings.poll / (_TRIES + 1))
-
     def _try(self, probe: _Probe, peer: Peer, now: float) -> None:
         if not probe.tries:
             probe.key = next(self._keys)
         probe.tries += 1
         self._server.send(peer, wire.HEADER.pack(_INFO_REQUEST, 0, probe.key))
-        self._due.set(probe, now + self._retry_seconds())
+        self._due.set(probe, now + self._retry_seconds)
 
     def _time_is_up(self, probe: _Probe) -> None:
-        socket, now = probe.socket, self._clock.seconds()
-        entry, peer = self._entry(socket), self._guard.peer(probe.address, probe.route)
-        ago = now - probe.beat_at
-        if socket in self._listed and not (entry and entry.claim()):
+        entry, now = probe.entry, self._clock.seconds()
+        peer, ago = self._guard.peer(probe.address, probe.route), now - probe.beat_at
+        if entry and not entry.claim():
             self._forget(probe)  # It has expired, or been removed.
         elif probe.tries < _TRIES:
             self._try(probe, peer, now)
-        elif socket in self._candidates:
-            if not (entry and self.settings.no_verify):
+        elif entry is None:
+            if not (self._settings.no_verify and self._entry(probe.socket)):
                 self._server._refuse(peer, "heartbeat", UNANSWERED, ago=ago)
             self._forget(probe)
         elif probe.misses + 1 < _MISSED_POLLS:
             probe.tries, probe.misses = 0, probe.misses + 1
-            began = now - _TRIES * self._retry_seconds()
-            self._due.set(probe, began + self.settings.poll)
+            began = now - _TRIES * self._retry_seconds
+            self._due.set(probe, began + self._settings.poll)
         else:
-            assert entry is not None
             self._server._refuse(peer, "heartbeat", STOPPED_ANSWERING, ago=ago)
             self._registry.withdraw(entry)
             self._forget(probe)

@@ -96,11 +96,11 @@ class TorqueServer(DatagramServer[Message | None]):
         pages = self._index.pages(request.filter, self._view(peer), extended)
         # An asker that got nothing has nothing to ask for again.
         if self._reply(request, peer, pages):
-            query = (peer.host, peer.port, request.key >> 16)
+            query = (peer._socket, request.key >> 16)
             self._snapshots.keep(query, pages, self._clock.seconds())
 
     def _page(self, request: messages.PageRequest, peer: Peer) -> bool:
-        query = (peer.host, peer.port, request.key >> 16)
+        query = (peer._socket, request.key >> 16)
         pages = self._snapshots.find(query, self._clock.seconds())
         if pages is None or request.page >= len(pages.bodies):
             return False
@@ -115,4 +115,4 @@ class TorqueServer(DatagramServer[Message | None]):
         self._prober.evict(network)
 
     def reconfigure(self, settings: TorqueSettings) -> None:
-        self._prober.settings = settings
+        self._prober.reconfigure(settings)

@@ -15,8 +15,8 @@ from zope.interface import implementer
 
 LINUX = sys.platform == "linux"
 
-# About a tenth of a millisecond's work.
-_SENDFILE_BYTES = 512 * 1024
+# About a third of a millisecond's work.
+_SENDFILE_BYTES = 2 * 1024 * 1024
 
 
 def socket_of(transport: Any) -> socket.socket | None:
