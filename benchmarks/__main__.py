@@ -36,11 +36,11 @@ def main():
     os.sched_setaffinity(0, cores[:1])
     if options.quick:
         print("A quick run: its figures mean nothing.")
-    print(f"{'Work':58}{'Result':42}Target")
+    print(f"{'Work':58}{'Result':44}Target")
     for name in options.names or BENCHMARKS:
         with Run(options.quick, options.dpmaster, server_core=cores[-1]) as run:
             for work, result, target in BENCHMARKS[name](run):
-                print(f"{work:58}{result:42}{target}", flush=True)
+                print(f"{work:58}{result:44}{target}", flush=True)
 
 
 main()
