@@ -120,10 +120,11 @@ class Feeds:
         if before and before.game.lower() != game:
             # The feed of all games keeps a listing that merely changes its game.
             self.log_removal(id, before.game.lower(), before.host, with_all=not after)
-        for feed in self._of(game) if after else ():
-            feed.removed.discard(id)
-            feed.listed.add(id)
-            self._wake_idle(feed)
+        if after and (game in self._feeds or None in self._feeds):
+            for feed in self._of(game):
+                feed.removed.discard(id)
+                feed.listed.add(id)
+                self._wake_idle(feed)
 
     def log_removal(self, id: int, game: bytes, host: str, with_all: bool) -> None:
         feeds = self._of(game, with_all)
