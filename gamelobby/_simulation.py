@@ -13,7 +13,7 @@ from twisted.internet.task import Clock
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-Socket = tuple[str, int]
+from gamelobby.net._address import Socket
 
 
 class Datagram(NamedTuple):

@@ -93,9 +93,9 @@ class Level:
     def _find(self, member: str) -> zipfile.ZipInfo:
         key = fold(member)
         tops = {name.partition("/")[0] for name in self._members}
-        for place in (key, f"{min(tops)}/{key}") if len(tops) == 1 else (key,):
-            if place in self._members:
-                return self._members[place]
+        wrapped = key not in self._members and len(tops) == 1
+        if found := self._members.get(f"{tops.pop()}/{key}" if wrapped else key):
+            return found
         for place, info in self._members.items():
             if place.endswith(f"/{key}"):
                 raise LevelError(f"it has no {member}, only {info.filename!r}")

@@ -2,9 +2,10 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import attrs
 
@@ -44,11 +45,15 @@ class Shelf:
         if expected and level.sha256 != expected.lower():
             raise LevelError(f"its SHA-256 is {level.sha256}, not {expected}")
         path = download.replace(self.path(level.sha256))
-        return attrs.evolve(level, path=path, open=lambda: path.open("rb"))
+        return attrs.evolve(level, path=path, open=_opener(path))
 
     async def _inspect(self, name: str, path: Path, unpack: bool) -> Level:
-        check = partial(inspect, name, lambda: path.open("rb"), self.limits, path)
-        return await in_thread(self.reactor, partial(check, unpack=unpack))
+        check = partial(inspect, name, _opener(path), self.limits, path, unpack=unpack)
+        return await in_thread(self.reactor, check)
+
+
+def _opener(path: Path) -> Callable[[], IO[bytes]]:
+    return lambda: path.open("rb")
 
 
 def _digest(path: Path) -> str:

@@ -14,6 +14,8 @@ from typing import Generic, TypeVar
 
 V = TypeVar("V")
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+# A host and a port.
+Socket = tuple[str, int]
 
 # Set in every IPv6 address's number, so that no range spans both families.
 _IPV6 = 1 << 128

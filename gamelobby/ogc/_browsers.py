@@ -5,13 +5,13 @@ from typing import Any
 
 from gamelobby._lobby import Lobby
 from gamelobby.net import Peer
-from gamelobby.net._address import Network, within
+from gamelobby.net._address import Network, Socket, within
 from gamelobby.net._bounded import Bounded
 from gamelobby.net._deadlines import Deadlines
 from gamelobby.net._journal import Reason
 from gamelobby.net._server import DatagramServer
 from gamelobby.ogc import _wire as wire
-from gamelobby.ogc._feed import Feed, Feeds, Socket
+from gamelobby.ogc._feed import Feed, Feeds
 from gamelobby.ogc._settings import OGCSettings
 from gamelobby.ogc._watcher import CappedWatcher, Watcher
 

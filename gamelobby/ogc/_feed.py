@@ -10,14 +10,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator
 
 from gamelobby.interfaces import IRegistry
+from gamelobby.net._address import Socket
 from gamelobby.net._bounded import Bounded
 from gamelobby.net._view import View
 from gamelobby.ogc._wire import Entry
 from gamelobby.registry import Listing
 
 _REMEMBERED_REMOVALS = 16384
-
-Socket = tuple[str, int]
 
 
 class Log:

@@ -85,7 +85,7 @@ class PotatoServer(DatagramServer[bytes]):
 
     def handle(self, message: bytes, peer: Peer) -> bool:
         command = message[0]
-        said = None if command in _ROUTINE else wire.decode(message)
+        said = None if command in _ROUTINE else wire.decode(message, verify=False)
         client = self._seats.by_socket.get(peer._socket)
         if client is not None:
             client.heard_at = self._ticker.now

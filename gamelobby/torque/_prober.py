@@ -14,7 +14,7 @@ import attrs
 
 from gamelobby._lobby import Lobby
 from gamelobby.net import DatagramServer, Peer
-from gamelobby.net._address import Network, join_host_port, within
+from gamelobby.net._address import Network, Socket, join_host_port, within
 from gamelobby.net._bounded import Bounded
 from gamelobby.net._deadlines import Deadlines
 from gamelobby.net._journal import Reason
@@ -51,8 +51,6 @@ STOPPED_ANSWERING = Reason(
     "removed, because three polls in a row went unanswered",
     "Check that the server is running, and that UDP {port} is still forwarded to it.",
 )
-
-Socket = tuple[str, int]
 
 
 @attrs.define(eq=False, weakref_slot=False)
