@@ -7,7 +7,9 @@ __all__ = [
     "GamelobbyError",
     "LevelError",
     "MalformedDatagram",
+    "Refused",
     "Unreachable",
+    "UsageError",
 ]
 
 
@@ -23,6 +25,10 @@ class CommandError(GamelobbyError):
     """An admin command was refused."""
 
 
+class UsageError(CommandError):
+    """An admin command was given the wrong arguments."""
+
+
 class MalformedDatagram(GamelobbyError):
     """A peer broke its protocol. The message never quotes the peer."""
 
@@ -33,6 +39,10 @@ class LevelError(GamelobbyError):
 
 class Unreachable(GamelobbyError):
     """A host is unknown, refuses us or does not answer."""
+
+
+class Refused(GamelobbyError):
+    """A room's ``admit`` raises this to turn a guest away. The guest gets the text."""
 
 
 class Disconnected(GamelobbyError):

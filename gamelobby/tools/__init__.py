@@ -1,0 +1,31 @@
+"""Timers, deadlines, bounded tables and logging, for any protocol to build on."""
+
+from gamelobby.tools._clock import steady_clock
+from gamelobby.tools._deadlines import Deadlines
+from gamelobby.tools._dns import dns_outage as dns_outage
+from gamelobby.tools._logging import BoundedLog, Faults
+from gamelobby.tools._part import BasePart
+from gamelobby.tools._random import randomness
+from gamelobby.tools._subscribers import Subscribers
+from gamelobby.tools._tables import Bounded, FairTable, Shares, interned
+from gamelobby.tools._timing import Periodic, cancel, cooperator, in_thread, time_slice
+
+# dns_outage is for our own clients, and is not promised.
+__all__ = [
+    "BasePart",
+    "Bounded",
+    "BoundedLog",
+    "Deadlines",
+    "FairTable",
+    "Faults",
+    "Periodic",
+    "Shares",
+    "Subscribers",
+    "cancel",
+    "cooperator",
+    "in_thread",
+    "interned",
+    "randomness",
+    "steady_clock",
+    "time_slice",
+]
