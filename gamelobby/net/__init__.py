@@ -1,6 +1,46 @@
-"""The base of a UDP server that stands behind the guard."""
+"""UDP for servers and clients: the base of a server, its peers, and addresses."""
 
-from gamelobby.net._guard import Peer
+from gamelobby._addresses import (
+    Network,
+    Scope,
+    Socket,
+    is_loopback,
+    join_host_port,
+    origin_of,
+    parse_host,
+    parse_network,
+    scope_of,
+    split_host_port,
+    within,
+)
+from gamelobby._guard import AddressView, GuardSettings, Reason
+from gamelobby.net._client import ClientSocket, resolve
+from gamelobby.net._group import ReaderGroup as ReaderGroup
+from gamelobby.net._listener import Listener
+from gamelobby.net._paths import DatagramBatch
+from gamelobby.net._peer import Peer
 from gamelobby.net._server import DatagramServer
 
-__all__ = ["DatagramServer", "Peer"]
+# ReaderGroup is for the lobby alone, and is not promised.
+__all__ = [
+    "AddressView",
+    "ClientSocket",
+    "DatagramBatch",
+    "DatagramServer",
+    "GuardSettings",
+    "Listener",
+    "Network",
+    "Peer",
+    "Reason",
+    "Scope",
+    "Socket",
+    "is_loopback",
+    "join_host_port",
+    "origin_of",
+    "parse_host",
+    "parse_network",
+    "resolve",
+    "scope_of",
+    "split_host_port",
+    "within",
+]

@@ -1,83 +1,60 @@
 """The path of every datagram: guard, decode, handle."""
 
+import itertools
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any, ClassVar, Generic, TypeVar
 
-import attrs
-from twisted.internet.interfaces import IReactorTime
 from twisted.internet.protocol import DatagramProtocol
 from twisted.logger import Logger
 
+from gamelobby._addresses import Network
+from gamelobby._guard import BANNED, HEADER_BYTES, Ban, Guard, Reason
 from gamelobby.errors import MalformedDatagram
-from gamelobby.net._address import Network
-from gamelobby.net._budget import HEADER_BYTES
-from gamelobby.net._faults import Faults
-from gamelobby.net._guard import BANNED, Guard, Peer
-from gamelobby.net._journal import Reason
-from gamelobby.net._part import Part
-from gamelobby.net._port import Port
-from gamelobby.net._routes import Route, Run, SocketAddress
-from gamelobby.net._view import View
+from gamelobby.interfaces import ILobby
+from gamelobby.net._paths import DatagramBatch, ReplyPath, SocketAddress
+from gamelobby.net._peer import Peer
+from gamelobby.net._transport import UDPTransport
+from gamelobby.tools import BasePart, Faults
 
 M = TypeVar("M")
 
 _log = Logger()
+
+# Making a Peer costs about as much as answering a PING, so recent ones are kept, each
+# with the ban that covers it.
+_CACHED_PEERS = 8192
 
 MALFORMED = Reason(
     "malformed",
     "dropped, because it is malformed: {detail}",
     "Check that the game uses this protocol's port, and the message's format.",
 )
-OVER_BUDGET = Reason(
-    "over-budget",
-    "part of the list was held back, because this address has used its budget",
-    "Ask less often, or for one game only. Your own listings are not affected.",
-)
 
 
-@attrs.define
-class Tally:
-    count: int = 0
-    bytes: int = 0
-
-    def add(self, size: int, count: int = 1) -> None:
-        self.count += count
-        self.bytes += size
-
-
-@attrs.define
-class Traffic:
-    """Datagrams by what became of them."""
-
-    handled: Tally = attrs.Factory(Tally)
-    ignored: Tally = attrs.Factory(Tally)
-    malformed: Tally = attrs.Factory(Tally)
-    banned: Tally = attrs.Factory(Tally)
-    error: Tally = attrs.Factory(Tally)
-    sent: Tally = attrs.Factory(Tally)
-    unsent: Tally = attrs.Factory(Tally)
-    withheld: Tally = attrs.Factory(Tally)
-
-
-class DatagramServer(Part, DatagramProtocol, Generic[M]):
+class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
     """
-    A UDP server behind the guard. Subclasses set :attr:`name` and write
-    :meth:`decode` and :meth:`handle`; they may override the methods of ``IPart``.
+    A ``DatagramProtocol`` that stands behind the guard.
 
-    It runs on ``lobby.listen`` or on plain ``reactor.listenUDP``.
+    It drops what banned addresses send, counts every datagram, and keeps lists within
+    their budgets. A subclass sets :attr:`name`, writes :meth:`decode` and
+    :meth:`handle`, and may override the methods of ``IPart``.
+
+    It behaves alike on ``lobby.listen``, on plain ``reactor.listenUDP`` and in the
+    testing kit. It can send from ``startProtocol`` until ``stopProtocol`` returns.
     """
 
     #: The protocol's name in listings, logs and metrics.
     name: ClassVar[str]
+    noisy = False
+    transport: Any
 
-    def __init__(self, lobby: Any) -> None:
-        self._clock: IReactorTime = lobby.reactor
+    def __init__(self, lobby: ILobby) -> None:
         self._guard: Guard = lobby.guard
-        self._traffic = Traffic()
+        self._datagrams_from = self._guard.busiest.datagrams
         self._faults = Faults(_log)
-        self._ports: Sequence[Port] = ()
-        self._plain_route: Route | None = None
-        self._guard.bans.subscribe(lambda net, ban: self._evict(net) if ban else None)
+
+    # What a subclass writes
 
     def decode(self, datagram: bytes) -> M:
         """Return the message in *datagram*, or raise ``MalformedDatagram``."""
@@ -87,10 +64,23 @@ class DatagramServer(Part, DatagramProtocol, Generic[M]):
         """Act on a message. Return ``False`` to have it counted as ignored."""
         raise NotImplementedError
 
+    def range_banned(self, network: Network) -> None:
+        """Forget the peers in a range that has just been banned."""
+
+    # What a subclass calls
+
     def send(self, peer: Peer, datagram: bytes) -> None:
-        """Send something no larger than what the peer sent, outside its budget."""
-        taken = peer._route.write(datagram, peer._address)
-        tally = self._traffic.sent if taken else self._traffic.unsent
+        """
+        Send one datagram outside the peer's budget, even if it is banned.
+
+        A peer's address can be forged. So send no more than the peer sent, unless it
+        has proved that it receives there. A full buffer counts as loss.
+        """
+        tally = self._traffic.sent
+        try:
+            self.transport.write(datagram, peer.address)
+        except OSError:
+            tally = self._traffic.unsent
         tally.count += 1
         tally.bytes += len(datagram)
 
@@ -98,22 +88,23 @@ class DatagramServer(Part, DatagramProtocol, Generic[M]):
         self, peer: Peer, bodies: Sequence[bytes], header: bytes = b""
     ) -> int:
         """
-        Send as many of *bodies* as the peer's list budget allows, each as a
-        datagram that starts with *header*. Return how many that was.
+        Send as many of *bodies* as the peer's list budget allows, each as a datagram
+        that starts with *header*. Return how many that was: none for a banned peer.
         """
-        run = bodies if type(bodies) is Run else Run(bodies)
-        if peer._source.metered:
-            sizes = [len(header) + len(body) for body in run]
-            allowed = self._guard.budget.spend(peer._source.origin, sizes)
-            if held := sizes[allowed:]:
-                size = sum(held) + len(held) * HEADER_BYTES
-                self._traffic.withheld.add(size, len(held))
-                self._refuse(peer, "request for a list", OVER_BUDGET)
-                run = Run(run[:allowed])
-        count = len(run)
-        size = len(header) * count + run.size
-        if lost := count - peer._route.write_all(header, run, peer._address):
-            # Which ones the system turned down is not known; their share will do.
+        verdict = self._guard.verdict(peer.host)
+        if verdict.ban:
+            return 0
+        batch = bodies if type(bodies) is DatagramBatch else DatagramBatch(bodies)
+        if verdict.metered:
+            overhead = len(header) + HEADER_BYTES
+            cost = batch.size + overhead * len(batch)
+            if short := self._guard.budget.spend(peer.origin, cost):
+                batch = self._pay_for_what_fits(peer, batch, overhead, *short)
+        count = len(batch)
+        size = len(header) * count + batch.size
+        path = getattr(peer.address, "path", self._plain_path)
+        if lost := count - path.send_batch(header, batch, peer.address):
+            # It is not known which ones the system turned down, so take the average.
             self._traffic.unsent.add(size * lost // count, lost)
             size -= size * lost // count
         self._traffic.sent.add(size, count - lost)
@@ -121,24 +112,90 @@ class DatagramServer(Part, DatagramProtocol, Generic[M]):
 
     def address_for(self, peer: Peer, host: str) -> str | None:
         """Return the address at which *peer* can reach a listing's host, if any."""
-        return self._view(peer).show(host)
+        return peer.view.show(host)
+
+    def explain(
+        self, peer: Peer, heard: str, reason: Reason, detail: str = "", ago: float = 0
+    ) -> None:
+        """
+        Record for ``/why`` what became of something that *peer* sent.
+
+        :param heard: What it sent, such as "heartbeat".
+        :param detail: What fills in the reason's ``{detail}``.
+        :param ago: How many seconds ago it arrived.
+        """
+        self._guard.refusals.note(
+            peer.origin, self.name, peer.port, heard, reason, detail, ago
+        )
+
+    # The base class uses this name, since a subclass may have its own ``explain``.
+    _explain_refusal = explain
+
+    def peer_for(self, address: SocketAddress) -> Peer:
+        """Return the peer whose ``address`` was kept, which is smaller than itself."""
+        return self._cached_sender(address)[0]
+
+    def peer_at(self, host: str, port: int, local: str = "") -> Peer | None:
+        """
+        Return a peer for a socket that has not been heard from, as after a restart.
+
+        :param local: The ``local`` that the peer had. A NAT lets datagrams through
+            only from the address that was contacted.
+        :return: ``None`` if this server has no socket that could send there.
+        """
+        if isinstance(self.transport, UDPTransport):
+            path = self.transport.path_to(host, local)
+            return self.peer_for(path.address((host, port))) if path else None
+        if ":" in self.transport.getHost().host:
+            return self.peer_for((host if ":" in host else f"::ffff:{host}", port))
+        return None if ":" in host else self.peer_for((host, port))
+
+    def gather_datagrams(self, enabled: bool) -> None:
+        """
+        Let datagrams gather for 2 ms between reads, or stop doing so.
+
+        That delays each a little, and saves much CPU while thousands come in a
+        second. It has an effect only on ``lobby.listen``'s real sockets.
+        """
+        if isinstance(self.transport, UDPTransport):
+            self.transport.gather(enabled)
+
+    def read_datagrams(self, seconds: float) -> None:
+        """Handle the datagrams that have gathered, for *seconds* at most."""
+        if isinstance(self.transport, UDPTransport):
+            self.transport.read(seconds)
+
+    # What Twisted calls
+
+    def doStart(self) -> None:
+        self._traffic = self._guard.traffic[self.name]
+        # This is the path for addresses that carry none, as on Twisted's own ports.
+        self._plain_path = ReplyPath(
+            self.transport.write, self.transport.getHost().host
+        )
+        # Equal addresses that arrived on different paths differ in their type.
+        self._cached_sender = lru_cache(_CACHED_PEERS, typed=True)(
+            partial(_sender, self._guard, self._plain_path)
+        )
+        self._stop_hearing_bans = self._guard.bans.applied.add(self._ban_applied)
+        DatagramProtocol.doStart(self)
+
+    def doStop(self) -> None:
+        # Twisted would clear the transport first, leaving no way to say goodbye.
+        self._stop_hearing_bans()
+        try:
+            self.stopProtocol()
+        finally:
+            self.transport, self.numPorts = None, 0
 
     def datagramReceived(self, datagram: bytes, addr: Any) -> None:
-        self._receive(datagram, addr, self._transport_route())
-
-    def _transport_route(self) -> Route:
-        if self._plain_route is None:
-            transport: Any = self.transport
-            self._plain_route = Route(transport.write, transport.getHost().host)
-        return self._plain_route
-
-    def _receive(self, datagram: bytes, address: SocketAddress, route: Route) -> None:
         traffic = self._traffic
         try:
-            peer = self._guard.peer(address, route)
-            if (ban := peer._source.ban) is not None:
+            peer, ban = self._cached_sender(addr)
+            self._datagrams_from[peer.origin] += 1
+            if ban is not None:
                 tally = traffic.banned
-                self._refuse(peer, "datagram", BANNED, ban.reason)
+                self._explain_refusal(peer, "datagram", BANNED, ban.reason)
             elif not peer.port:
                 tally = traffic.ignored  # Port 0 cannot be answered or joined.
             elif self.handle(self.decode(datagram), peer) is False:
@@ -147,43 +204,34 @@ class DatagramServer(Part, DatagramProtocol, Generic[M]):
                 tally = traffic.handled
         except MalformedDatagram as error:
             tally = traffic.malformed
-            self._refuse(peer, "datagram", MALFORMED, str(error))
+            self._explain_refusal(peer, "datagram", MALFORMED, str(error))
         except Exception:
             tally = traffic.error
             self._faults.report(f"handling a datagram for {self.name}")
         tally.count += 1
         tally.bytes += len(datagram)
 
-    def _refuse(
-        self, peer: Peer, heard: str, reason: Reason, detail: str = "", ago: float = 0
-    ) -> None:
-        self._guard.journal.note(
-            peer._source.origin, self.name, peer.port, heard, reason, detail, ago
-        )
+    def _ban_applied(self, network: Network, ban: Ban | None) -> None:
+        self._cached_sender.cache_clear()
+        if ban:
+            self.range_banned(network)
 
-    def _view(self, peer: Peer) -> View:
-        if peer._view is None:
-            contacted = peer._route.contacted_by(peer.host)
-            peer._view = self._guard.view(peer._source, contacted)
-        return peer._view
+    def _pay_for_what_fits(
+        self, peer: Peer, batch: DatagramBatch, overhead: int, room: float, why: Reason
+    ) -> DatagramBatch:
+        """Pay for the first datagrams of a batch, and count the rest as withheld."""
+        costs = itertools.accumulate(len(body) + overhead for body in batch)
+        paid = [0, *itertools.takewhile(lambda cost: cost <= room, costs)]
+        if count := len(paid) - 1:
+            self._guard.budget.spend(peer.origin, paid[-1])
+        withheld = batch.size + overhead * len(batch) - paid[-1]
+        self._traffic.withheld.add(withheld, len(batch) - count)
+        self._explain_refusal(peer, "request for a list", why)
+        return DatagramBatch(batch[:count])
 
-    def _evict(self, network: Network) -> None:
-        """Forget the peers in a range that has just been banned."""
 
-    def _port_number(self) -> int:
-        transport: Any = self.transport
-        number: int = self._ports[0].number if self._ports else transport.getHost().port
-        return number
-
-    def _peer_at(self, host: str, port: int, local: str = "") -> Peer | None:
-        """Make a peer for an address that this process has not heard from."""
-        if self._ports:
-            routes = (each.route(host, local) for each in self._ports)
-            route = next(filter(None, routes), None)
-            address = (host, port)
-        else:
-            transport: Any = self.transport
-            ipv6 = ":" in transport.getHost().host
-            route = self._transport_route() if ipv6 or ":" not in host else None
-            address = (f"::ffff:{host}" if ipv6 and ":" not in host else host, port)
-        return self._guard.peer(address, route) if route else None
+def _sender(
+    guard: Guard, plain_path: ReplyPath, address: SocketAddress
+) -> tuple[Peer, Ban | None]:
+    peer = Peer(guard, address, getattr(address, "path", plain_path).local)
+    return peer, guard.verdict(peer.host).ban

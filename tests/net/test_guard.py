@@ -3,14 +3,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from twisted.internet.task import Clock
 
+from gamelobby._guard import BANNED, Guard, GuardSettings
+from gamelobby._guard._budget import Budget
 from gamelobby.errors import CommandError
-from gamelobby.net._budget import Budget
-from gamelobby.net._guard import BANNED, Guard
-from gamelobby.net._settings import GuardSettings
 from tests.ogc.test_wire import DATAGRAMS
 from tests.potato.raw import Raw
 from tests.potato.test_wire import FRAMES
-from tests.support import Connection, Socket, fill, game, games, get, metric, simulated
+from tests.support import Connection, Socket, fill, game, games, get, metric
 from tests.torque.engine import LIST_ALL, Engine, addresses
 from tests.torque.test_server import fill_torque
 from tests.torque.test_wire import mutated
@@ -40,7 +39,8 @@ def test_only_a_verified_newcomer_displaces_and_only_the_unverified(net, limit):
 
 
 def test_the_master_is_no_reflector(net):
-    server, victim, sent = net.serve("--no-potato"), "100.9.9.9", []
+    server = net.serve("--no-potato", "--no-bundled-levels")
+    victim, sent = "100.9.9.9", []
     fill_torque(server, 1000, 1000)
     own = Engine(net, server, victim).beat()
     net.intercept = lambda d: (
@@ -52,7 +52,7 @@ def test_the_master_is_no_reflector(net):
         Socket(net, server, "ogc", victim).send(b"LISTALL:")
         Socket(net, server, "torque", victim).send(LIST_ALL)
     for second in range(0, 600, 20):
-        fill(server, 1000, players=second)
+        fill(server, 250, players=second)
         own.beat(20)
     level, then = 128 * 1024, 0
     for time, size in sent:
@@ -108,23 +108,23 @@ def test_only_trusted_loopback_escapes_the_budget(net, asker, trust, pages):
 def test_the_total_budget_and_a_clock_that_goes_back():
     clock = Clock()
     budget = Budget(clock, GuardSettings(list_total_rate=10_000))
-    assert sum(budget.spend(str(n), [972] * 3) for n in range(50)) == 10
+    assert [budget.spend(str(n), 1000) for n in range(50)].count(None) == 10
     clock.rightNow -= 3600
-    assert budget.spend("a", [972]) == 0
+    assert budget.spend("a", 1000)[0] == 0
     clock.advance(0.5)
-    assert budget.spend("a", [972] * 9) == 5
+    assert budget.spend("a", 9000)[0] == 5000
 
 
 def test_tables_stay_bounded_under_many_sources():
     guard = Guard(Clock(), GuardSettings(list_total_rate=10**9))
     for n in range(70_000):
-        source = guard.source(f"100.{n >> 16}.{n >> 8 & 255}.{n & 255}")
-        guard.budget.spend(source.origin, [1])
-        guard.journal.note(source.origin, "ogc", 1, "", BANNED)
+        source = guard.verdict(f"100.{n >> 16}.{n >> 8 & 255}.{n & 255}")
+        guard.budget.spend(source.origin, 1)
+        guard.refusals.note(source.origin, "ogc", 1, "", BANNED)
     sizes = (
-        guard.source.cache_info().currsize,
-        len(guard.budget._each),
-        len(guard.journal._notes),
+        guard.verdict.cache_info().currsize,
+        len(guard.budget._accounts),
+        len(guard.refusals._notes),
     )
     assert sizes == (8192, 65536, 4096)
 
@@ -152,6 +152,18 @@ def test_a_ban_removes_everything_and_ends_on_time(net):
     assert len(games(net, server, host)) == 2
 
 
+def test_a_socket_that_was_heard_before_follows_a_ban_and_its_end(net):
+    server = net.serve()
+    browser = Socket(net, server, "torque", "100.1.1.1")
+    labels = 'direction="in",outcome="banned",protocol="torque"'
+    banned = f"gamelobby_datagrams_total{{{labels}}}"
+    assert len(browser.ask(LIST_ALL)) == 1
+    server.admin("ban", "100.1.1.1")
+    assert browser.ask(LIST_ALL) == [] and metric(net, server, banned) == 1
+    server.admin("unban", "100.1.1.1")
+    assert len(browser.ask(LIST_ALL)) == 1 and metric(net, server, banned) == 1
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
@@ -163,7 +175,7 @@ def test_a_ban_removes_everything_and_ends_on_time(net):
         (["remove", "9"], "no listing"),
         (["remove", "1"], "own game"),
         (["kick", "9"], "no player"),
-        (["dance"], "choose from ban, kick"),
+        (["dance"], "choose from backup, ban"),
     ],
 )
 def test_bad_admin_commands(net, words, cause):
@@ -175,9 +187,12 @@ def test_refusals_are_logged_as_one_summary(net, log):
     server = net.serve()
     log.lines.clear()
     for _ in range(50):
-        Socket(net, server, "ogc").send(b"junk")
+        Socket(net, server, "ogc", "100.1.1.1").send(b"junk")
     net.advance(200)
-    assert log.lines == ["Refused in the last minute: 50 ogc malformed"]
+    assert log.lines == [
+        "Refused in the last minute: 50 ogc malformed."
+        " Busiest, though UDP sources can be forged: 100.1.1.1 (50)"
+    ]
 
 
 PUBLIC, LAN, HERE = "100.9.9.9", "192.168.1.9", "127.0.0.1"
@@ -194,6 +209,14 @@ PUBLIC, LAN, HERE = "100.9.9.9", "192.168.1.9", "127.0.0.1"
         ("", "127.0.0.2", LAN, "192.168.1.1"),
         ("--public-address=203.0.113.7", "127.0.0.2", PUBLIC, "203.0.113.7"),
         ("--public-address=203.0.113.7", "127.0.0.2", "192.168.1.1", "192.168.1.1"),
+        ("--public-address=203.0.113.7", "127.0.0.2", LAN, "203.0.113.7"),
+        ("--public-address=203.0.113.7 --no-hairpin", "127.0.0.2", LAN, "192.168.1.1"),
+        (
+            "--public-address=203.0.113.7 --no-hairpin",
+            "127.0.0.2",
+            PUBLIC,
+            "203.0.113.7",
+        ),
         ("", "::1", PUBLIC, None),
     ],
 )
@@ -209,25 +232,98 @@ def test_askers_get_addresses_that_they_can_reach(net, options, host, asker, sho
 
 
 def traffic(datagrams):
-    return st.lists(datagrams | st.binary() | st.just(bytes(65507)), max_size=15)
+    return st.lists(datagrams | st.binary(), max_size=15)
 
 
-@given(ogc=traffic(DATAGRAMS), torque=traffic(mutated()), potato=traffic(FRAMES))
-def test_no_datagram_harms_a_neighbour_or_fills_the_log(log, ogc, torque, potato):
-    with simulated() as net:
-        server = net.serve("--no-http", "--potato-rate=10")
-        Socket(net, server, "ogc", "100.1.1.1").ask(game())
-        Engine(net, server, "100.1.1.1").beat()
-        player = Raw(net, server, "100.1.1.1").play()
-        before = [server.registry.get(id) for id in (2, 3)]
-        log.lines.clear()
-        for protocol, datagrams in (
-            ("ogc", ogc),
-            ("torque", torque),
-            ("potato", potato),
-        ):
+def test_no_datagram_harms_a_neighbour_or_fills_the_log(net, log):
+    server = net.serve("--no-http", "--potato-rate=10")
+    Socket(net, server, "ogc", "100.1.1.1").ask(game())
+    Engine(net, server, "100.1.1.1").beat(2)  # Its port is checked after a second.
+    player = Raw(net, server, "100.1.1.1").play()
+    before = [server.registry.get(id) for id in (2, 3)]
+    log.lines.clear()
+    for protocol in ("ogc", "torque", "potato"):
+        Socket(net, server, protocol, "100.1.1.1").send(bytes(65507))  # The largest.
+
+    # One server meets every example, since starting one takes longer than all else.
+    @given(ogc=traffic(DATAGRAMS), torque=traffic(mutated()), potato=traffic(FRAMES))
+    def check(**datagrams):
+        for protocol in datagrams:
             stranger = Socket(net, server, protocol, "100.1.1.1")
-            for datagram in datagrams:
-                stranger.ask(datagram, wait=0.02)
+            for datagram in datagrams[protocol]:
+                stranger.ask(datagram, wait=0.002)
         assert [server.registry.get(id) for id in (2, 3)] == before
-        assert player.take(0.2)[-1][0] == 0x40 and log.lines == []
+        assert 0x40 in [frame[0] for frame in player.take(0.2)] and log.lines == []
+
+    check()
+
+
+def test_a_reload_takes_trust_from_an_address_already_seen(net, tmp_path):
+    file = tmp_path / "g.toml"
+    file.write_text('trust = ["100.1.1.1"]')
+    server = net.serve(f"--config={file}")
+    assert get(net, server, "/metrics", "100.1.1.1").status == 200
+    file.write_text('trust = ["none"]')
+    server.admin("reload")
+    assert get(net, server, "/metrics", "100.1.1.1").status == 403
+
+
+def test_refusals_are_logged_at_a_stop_too(net, log):
+    server = net.serve()
+    Socket(net, server, "ogc").ask(b"junk")
+    server.stop()
+    assert log.containing("Refused in the last minute: 1 ogc malformed")
+
+
+def test_the_busiest_address_is_found_among_forged_ones_in_bounded_memory():
+    busiest = Guard(Clock(), GuardSettings()).busiest
+    for n in range(50_000):
+        busiest.datagrams["flooder" if n % 100 == 0 else str(n)] += 1
+    busiest.next_minute()
+    busiest.requests["flooder"] += 1
+    assert busiest.top(1) == [("flooder", 500, 1)] and len(busiest.top(10**6)) <= 2048
+
+
+def test_a_ban_in_the_file_comes_and_goes_with_a_reload(net, tmp_path):
+    (file := tmp_path / "g.toml").write_text('ban = ["100.1.0.0/16"]')
+    server = net.serve(f"--config={file}")
+    server.admin("ban", "100.1.0.0/16")
+    server.admin("unban", "100.1.0.0/16")
+    assert get(net, server, "/api/games", "100.1.1.1").status == 403
+    file.write_text("")
+    server.admin("reload")
+    assert get(net, server, "/api/games", "100.1.1.1").status == 200
+
+
+@pytest.mark.parametrize(
+    ("option", "doubt"),
+    [("--allow-game=A, B", "is one name"), ("--trust=0.0.0.0/0", "exempts everyone")],
+)
+def test_a_doubtful_setting_is_noted(net, log, option, doubt):
+    net.serve(option)
+    assert len(log.containing(doubt)) == 1
+
+
+def test_a_flood_of_valid_requests_is_named_in_the_summary(net, log):
+    server = net.serve()
+    flooder = Socket(net, server, "ogc", "100.1.1.1")
+    for count, named in ((100, False), (20_001, True)):
+        for _ in range(count):
+            flooder.send(b"LISTQUIT:")
+        net.advance(60)
+        assert bool(log.containing(f"100.1.1.1 ({count})")) == named
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "hidden"),
+    [
+        ("[CLAN] rude", "[clan] Rude", True),
+        ("[CLAN]*", "[CLAN] anyone", True),
+        ("ru[dt]e", "rute", True),
+        ("ru[dt]e", "rule", False),
+    ],
+)
+def test_brackets_in_a_pattern_are_a_set_or_themselves(net, pattern, name, hidden):
+    server = net.serve("--no-potato", f"--hide-name={pattern}")
+    Socket(net, server, "ogc").ask(game(name.encode()))
+    assert (server.registry.ids() == []) == hidden

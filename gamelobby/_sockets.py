@@ -5,8 +5,8 @@ import socket
 from collections.abc import Sequence
 from contextlib import ExitStack
 
+from gamelobby._addresses import join_host_port
 from gamelobby.errors import ConfigError
-from gamelobby.net._address import join_host_port
 
 _NO_IPV6 = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL, errno.EPROTONOSUPPORT)
 
@@ -15,8 +15,12 @@ def bind_all(
     part: str, kind: socket.SocketKind, interfaces: Sequence[str], port: int
 ) -> list[socket.socket]:
     """
-    Bind one port number on each interface: if none is given, on all of IPv4
-    and, where the machine has it, all of IPv6.
+    Bind one port number on each interface, and return the sockets.
+
+    With no interface given, it binds all of IPv4 and, where the machine has it, IPv6.
+
+    :param part: The name of whatever wants the port, for the error's message.
+    :raises ConfigError: If any of them cannot be bound. None then stays bound.
     """
     # A number that the system picks for one interface may be taken on the next.
     for _ in range(0 if port else 8):
@@ -57,7 +61,9 @@ def _bind(kind: socket.SocketKind, interface: str, port: int) -> socket.socket:
             sock.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 1)
         if kind == socket.SOCK_STREAM:
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        sock.bind((interface, port))
+        # Only getaddrinfo turns a zone, as in fe80::1%eth0, into a scope id.
+        found = socket.getaddrinfo(interface, port, family, flags=socket.AI_NUMERICHOST)
+        sock.bind(found[0][4])
         if kind == socket.SOCK_STREAM:
             sock.listen(1024)
         on_error.pop_all()

@@ -1,10 +1,21 @@
 """Who is trusted, what may be listed, and how much may be sent."""
 
+from collections.abc import Iterator
+
 import attrs
 
+from gamelobby._addresses import (
+    LOOPBACK,
+    WILDCARDS,
+    Network,
+    Socket,
+    parse_host,
+    parse_network,
+    split_host_port,
+)
 from gamelobby.config import setting
 from gamelobby.errors import ConfigError
-from gamelobby.net._address import LOOPBACK, Network, parse_host, parse_network
+from gamelobby.text import name_key, parse_encoding
 
 
 def _parse_trust(text: str) -> Network | None:
@@ -13,7 +24,7 @@ def _parse_trust(text: str) -> Network | None:
 
 def _parse_reachable(text: str) -> str:
     host = parse_host(text)
-    if host in ("0.0.0.0", "::"):
+    if host in WILDCARDS:
         raise ValueError(f"nobody can reach {host}")
     return host
 
@@ -25,8 +36,24 @@ def _parse_mapping(text: str) -> tuple[Network, str]:
     return parse_network(inner.strip()), _parse_reachable(outer.strip())
 
 
+def _parse_name(text: str) -> str:
+    if not name_key(text):
+        raise ValueError(f"{text!r} has no visible character")
+    return text
+
+
+def _parse_official(text: str) -> Socket:
+    try:
+        host, port = split_host_port(text, 0)
+        return parse_host(host), port
+    except ValueError:
+        raise ValueError(f"{text!r} is not an IP address and a port") from None
+
+
 @attrs.frozen(kw_only=True)
 class GuardSettings:
+    """The settings about addresses, names and limits, which all protocols share."""
+
     trust: tuple[Network, ...] = setting(
         LOOPBACK,
         "A range that is exempt from quotas, counts as proven and may read"
@@ -38,11 +65,42 @@ class GuardSettings:
     allow_game: tuple[str, ...] = setting(
         (), "List only these games, rather than any.", metavar="NAME", live=True
     )
+    deny_game: tuple[str, ...] = setting(
+        (), "Never list this game.", metavar="NAME", parse=_parse_name, live=True
+    )
+    hide_name: tuple[str, ...] = setting(
+        (),
+        "Keep names that match this glob off every list, and refuse such nicks.",
+        metavar="PATTERN",
+        parse=_parse_name,
+        live=True,
+    )
+    ban: tuple[Network, ...] = setting(
+        (), "Shut this range out.", metavar="CIDR", parse=parse_network, live=True
+    )
+    official: tuple[Socket, ...] = setting(
+        (),
+        "Mark the game at this IP address and port, put it first and keep its place.",
+        metavar="HOST:PORT",
+        parse=_parse_official,
+        live=True,
+    )
+    text_encoding: str = setting(
+        "utf-8",
+        "The encoding of the names that games announce.",
+        metavar="NAME",
+        parse=parse_encoding,
+    )
     public_address: tuple[str, ...] = setting(
         (),
         "Where other machines reach the games on this one; one for each family.",
         metavar="ADDR",
         parse=_parse_reachable,
+    )
+    no_hairpin: bool = setting(
+        False,
+        "Give askers on the LAN the address that they contacted, for a router that"
+        " does not let them reach the public address.",
     )
     map_address: tuple[tuple[Network, str], ...] = setting(
         (),
@@ -73,3 +131,16 @@ class GuardSettings:
     def __attrs_post_init__(self) -> None:
         if len({":" in a for a in self.public_address}) < len(self.public_address):
             raise ConfigError("public-address: give at most one for each family")
+
+    def doubts(self) -> Iterator[str]:
+        """Yield a sentence for each value that is valid, but probably a mistake."""
+        for key, names in (
+            ("allow-game", self.allow_game),
+            ("deny-game", self.deny_game),
+        ):
+            for name in names:
+                if "," in name:
+                    yield f'{key} "{name}" is one name; give each game separately'
+        for network in self.trust:
+            if network.prefixlen == 0:
+                yield f"trust {network} exempts everyone from the limits for an address"

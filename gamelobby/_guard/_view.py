@@ -2,21 +2,24 @@
 
 import attrs
 
-from gamelobby.net._address import Ranges, Scope, is_loopback, scope_of, to_number
-
-# The host of a game that this process runs, on whichever address was contacted.
-HOSTED = ""
+from gamelobby._addresses import HOSTED, Ranges, Scope, is_loopback, scope_of, to_number
 
 
 @attrs.frozen(eq=False)
-class View:
-    """All that matters about an asker. The guard gives like askers the same view."""
+class AddressView:
+    """
+    How addresses look from where an asker is.
 
+    Askers who see the same addresses get the same object, so a view can be the key
+    of a cached answer.
+    """
+
+    #: The scope of the asker's own address.
     scope: Scope
-    # Our address as the asker knows it. Empty if a proxy hides it.
+    #: Our address as the asker knows it. It is empty if a proxy hides it.
     contacted: str
-    public: tuple[str, ...]
-    mapping: Ranges[str]
+    _public: tuple[str, ...]
+    _mapping: Ranges[str]
 
     def show(self, host: str) -> str | None:
         """Return the address to give for a game at *host*, if any will do."""
@@ -24,12 +27,13 @@ class View:
             return host or self.contacted
         if host == HOSTED:
             return self._this_machine(":" in self.contacted) or next(
-                iter(self.public), None
+                iter(self._public), None
             )
-        number = to_number(host)
-        if self.scope is Scope.PUBLIC and (outer := self.mapping.find(number)):
+        if self.scope is Scope.PUBLIC and (
+            outer := self._mapping.find(to_number(host))
+        ):
             return outer
-        match scope_of(number):
+        match scope_of(host):
             case Scope.LOOPBACK:
                 return self._this_machine(":" in host)
             case Scope.PRIVATE if self.scope is Scope.PUBLIC:
@@ -38,12 +42,12 @@ class View:
                 return host
 
     def _this_machine(self, ipv6: bool) -> str | None:
-        for address in self.public:
+        for address in self._public:
             if (":" in address) == ipv6:
                 return address
         contacted = self.contacted
         if not contacted or is_loopback(contacted) or (":" in contacted) != ipv6:
             return None
         if self.scope is Scope.PUBLIC:
-            return self.mapping.find(to_number(contacted)) or contacted
+            return self._mapping.find(to_number(contacted)) or contacted
         return contacted

@@ -1,0 +1,32 @@
+"""
+The guard: the one place that decides what an address may do.
+
+It holds the operator's bans and rules, the list budgets, and the record of what
+was refused. Every UDP server, the registry and the web site consult the same guard.
+"""
+
+from gamelobby._guard._bans import BANNED, Ban, Bans
+from gamelobby._guard._budget import HEADER_BYTES
+from gamelobby._guard._guard import UNIDENTIFIED, Guard, Verdict
+from gamelobby._guard._refusals import Note, Reason
+from gamelobby._guard._rules import Rule, Rules
+from gamelobby._guard._settings import GuardSettings
+from gamelobby._guard._traffic import Tally
+from gamelobby._guard._view import AddressView
+
+__all__ = [
+    "BANNED",
+    "HEADER_BYTES",
+    "UNIDENTIFIED",
+    "AddressView",
+    "Ban",
+    "Bans",
+    "Guard",
+    "GuardSettings",
+    "Note",
+    "Reason",
+    "Rule",
+    "Rules",
+    "Tally",
+    "Verdict",
+]

@@ -1,0 +1,122 @@
+"""One simulated machine, which serves as a reactor."""
+
+from types import SimpleNamespace
+from typing import Any
+
+from twisted.internet import abstract, error, interfaces
+from twisted.python.failure import Failure
+from zope.interface import implementer
+
+from gamelobby._addresses import Socket
+from gamelobby._simulation._links import Links
+from gamelobby._simulation._ports import (
+    ListeningPort,
+    Pipe,
+    UDPPort,
+    Uplink,
+    address_of,
+)
+
+
+@implementer(interfaces.IReactorTime, interfaces.IReactorPluggableNameResolver)
+class Host:
+    """
+    One machine, with one ``address``. Pass it wherever a reactor is wanted.
+
+    It has time, UDP and TCP, and knows the host names in the network's ``names``.
+    What is meant for a thread it does at once.
+    """
+
+    def __init__(self, links: Links, address: str) -> None:
+        self.address = address
+        self.nameResolver: Any = self
+        #: The environment variables that its HTTP clients see, such as http_proxy.
+        self.environment: dict[str, str] = {}
+        # tools.randomness finds this.
+        self.seeded_random = links.random_for_hosts
+        self._links = links
+        self._clock = links.clock
+        self._uplink = Uplink(links)
+
+    def cut_off(self, seconds: float) -> None:
+        """Lose every datagram to and from this machine, and stall its TCP."""
+        self._uplink.down_until = self.seconds() + seconds
+
+    def rebind(self) -> None:
+        """Give its UDP sockets new ports without telling it, as a NAT may do."""
+        for port in list(self._links.ports.values()):
+            if isinstance(port, UDPPort) and port.uplink is self._uplink:
+                port.rebind()
+
+    def seconds(self) -> float:
+        return self._clock.seconds()
+
+    def callLater(
+        self, delay: float, callable: Any, *args: object, **kwargs: object
+    ) -> Any:
+        return self._clock.callLater(delay, callable, *args, **kwargs)
+
+    def getDelayedCalls(self) -> Any:
+        return self._clock.getDelayedCalls()
+
+    def listenUDP(self, port: int, protocol: Any, *_: Any, **__: Any) -> Any:
+        listening = UDPPort(self._uplink, (self.address, port), protocol)
+        protocol.makeConnection(listening)
+        return listening
+
+    def listenTCP(self, port: int, factory: Any, *_: Any, **__: Any) -> Any:
+        return ListeningPort(self._uplink, (self.address, port), factory)
+
+    def connectTCP(
+        self, host: str, port: int, factory: Any, *_: Any, **__: Any
+    ) -> None:
+        latency = self._links.conditions.latency
+        call = self.callLater(latency, self._connect, (host, port), factory)
+        connector = SimpleNamespace(
+            stopConnecting=call.cancel,
+            getDestination=lambda: address_of("TCP", (host, port)),
+        )
+        factory.startedConnecting(connector)
+
+    def _connect(self, there: Socket, factory: Any) -> None:
+        links = self._links
+        if (listening := links.ports.get(("TCP", there))) is None:
+            refusal = Failure(error.ConnectionRefusedError())
+            factory.clientConnectionFailed(None, refusal)
+            return
+        nat = links.nat_before.get(self.address)
+        leaves_lan = nat and nat is not links.nat_before.get(there[0])
+        seen_as = nat.address if nat and leaves_lan else self.address
+        near = Pipe(self._uplink, (seen_as, next(links.free_ports)))
+        far = near.other = Pipe(listening.uplink, there)
+        far.other = near
+        for pipe, maker in ((far, listening.protocol), (near, factory)):
+            pipe.protocol = maker.buildProtocol(pipe.getPeer())
+            pipe.protocol.makeConnection(pipe)
+
+    def installNameResolver(self, resolver: Any) -> Any:
+        previous, self.nameResolver = self.nameResolver, resolver
+        return previous
+
+    def resolveHostName(
+        self, receiver: Any, name: str, portNumber: int = 0, *_: Any, **__: Any
+    ) -> None:
+        receiver.resolutionBegan(None)
+        address = self._links.conditions.names.get(name, name)
+        if abstract.isIPAddress(address) or abstract.isIPv6Address(address):
+            receiver.addressResolved(address_of("TCP", (address, portNumber)))
+        receiver.resolutionComplete()
+
+    def getThreadPool(self) -> "Host":
+        return self
+
+    def callInThreadWithCallback(self, done: Any, work: Any, *args: object) -> None:
+        try:
+            result = work(*args)
+        except Exception:
+            done(False, Failure())
+        else:
+            done(True, result)
+
+    def callFromThread(self, function: Any, *args: object) -> None:
+        self.callLater(0, function, *args)
