@@ -1,13 +1,15 @@
-"""The registry with its protocols, restarts and bans, against a plain dict."""
+"""The registry, its protocols, restarts, bans and a bad disk, against a dict."""
 
 import tempfile
 from contextlib import ExitStack
+from pathlib import Path
 
-from hypothesis import settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 from tests.potato.raw import CONNECT, QUIT, READY, Raw, frame
+from tests.store import disk
 from tests.support import Socket, game, games, simulated
 from tests.torque.engine import LIST_ALL, Engine, addresses, info
 
@@ -26,7 +28,9 @@ class Lobby(RuleBasedStateMachine):
         super().__init__()
         self.exit = ExitStack()
         self.folder = self.exit.enter_context(tempfile.TemporaryDirectory())
+        self.state = Path(self.folder, "state.sqlite")
         self.net = self.exit.enter_context(simulated())
+        self.trouble = self.exit.enter_context(ExitStack())
         self.net.latency = 0.001
         self.start()
         pairs = [(host, port) for host in HOSTS for port in (1, 2)]
@@ -116,8 +120,23 @@ class Lobby(RuleBasedStateMachine):
     def wait(self, seconds):
         self.time += seconds
 
+    @rule(accident=st.sampled_from(disk.ACCIDENTS))
+    def accident(self, accident):
+        self.trouble.close()
+        accident(self.state)
+
+    @rule(trouble=st.sampled_from(disk.TROUBLES))
+    def lasting_trouble(self, trouble):
+        self.trouble.close()
+        self.trouble.enter_context(trouble(self.state))
+
+    @rule()
+    def trouble_ends(self):
+        self.trouble.close()
+
     @rule(seconds=st.sampled_from([0, 40]))
     def restart(self, seconds):
+        self.trouble.close()
         self.server.stop()
         self.time += seconds
         self.net.advance(seconds)
@@ -161,4 +180,7 @@ class Lobby(RuleBasedStateMachine):
 
 
 TestLobby = Lobby.TestCase
-TestLobby.settings = settings(max_examples=25, stateful_step_count=30)
+# Shrinking a failure would take minutes.
+TestLobby.settings = settings(
+    max_examples=25, stateful_step_count=30, phases=[Phase.generate]
+)

@@ -5,7 +5,8 @@ Its protocols are used without its factory, which would queue commands during an
 outage and run them long afterwards. A Link that fails is simply replaced.
 """
 
-from collections.abc import Callable, Mapping
+import hashlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import txredisapi
@@ -16,76 +17,36 @@ from twisted.internet.ssl import optionsForClientTLS
 from twisted.python.failure import Failure
 
 from gamelobby.errors import Unreachable
-from gamelobby.registry._cluster._replica import MAX_REMOVALS
+from gamelobby.registry._cluster import _scripts as scripts
+from gamelobby.registry._cluster._record import IMPOSSIBLE_LEAD
+from gamelobby.registry._cluster._removals import (
+    MAX_GAME_REMOVALS,
+    MAX_GAME_REMOVALS_EACH,
+)
 from gamelobby.registry._cluster._settings import RedisAddress
 
 _TIMEOUT = 3
-
-# KEYS: the epoch. ARGV: a fresh epoch, the channel. The empty message shows that
-# the subscription is alive. A different epoch shows that Redis lost its data.
-_BEAT = b"""
-redis.call('SET', KEYS[1], ARGV[1], 'NX')
-redis.call('PUBLISH', ARGV[2], '')
-local now = redis.call('TIME')
-return {now[1], now[2], redis.call('GET', KEYS[1])}
-"""
-
-# KEYS: the index of removed games, then each record's key. ARGV: the channel,
-# the sender, the index's size, then the records. Only winners are published.
-_WRITE = b"""
-local winners = {ARGV[2]}
-for i = 2, #KEYS do
-  local line = ARGV[i + 2]
-  local new = cjson.decode(line)
-  local readable, loses = pcall(function()
-    return cjson.decode(redis.call('GET', KEYS[i])).stamp > new.stamp
-  end)
-  if not (readable and loses) then
-    redis.call('SET', KEYS[i], line)
-    if new['until'] ~= cjson.null then
-      local ms = string.format('%.0f', new['until'] * 1000)
-      redis.call('PEXPIREAT', KEYS[i], ms)
-    end
-    if new.value == cjson.null and string.sub(new.name, 1, 5) == 'game ' then
-      redis.call('ZADD', KEYS[1], new.stamp, KEYS[i])
-    else
-      redis.call('ZREM', KEYS[1], KEYS[i])
-    end
-    winners[#winners + 1] = line
-  end
-end
-while redis.call('ZCARD', KEYS[1]) > tonumber(ARGV[3]) do
-  redis.call('DEL', redis.call('ZPOPMIN', KEYS[1])[1])
-end
-if #winners > 1 then
-  redis.call('PUBLISH', ARGV[1], table.concat(winners, '\\n'))
-end
-"""
-
-# ARGV: a cursor, a pattern, a count. The records come back as one text, since
-# txredisapi spends longer on each item of a reply than we do on applying it.
-_SCAN = b"""
-local cursor, keys = unpack(
-  redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', ARGV[3]))
-local lines = {}
-for _, key in ipairs(keys) do
-  lines[#lines + 1] = redis.call('MGET', key)[1] or nil
-end
-return {cursor, table.concat(lines, '\\n')}
-"""
+_WRITE_LIMITS = [
+    b"%d" % each
+    for each in (MAX_GAME_REMOVALS, MAX_GAME_REMOVALS_EACH, IMPOSSIBLE_LEAD)
+]
 
 
 class _Connection(txredisapi.SubscriberProtocol):  # type: ignore[misc]
-    """Hands published messages to *deliver*, and all other replies to their callers."""
+    """
+    One connection to Redis.
 
-    def __init__(self, deliver: Callable[[bytes], object]) -> None:
+    :ivar deliver: Is given each published message, once there is a subscription.
+    :ivar lost: Why the connection ended, if it has.
+    """
+
+    def __init__(self) -> None:
         super().__init__(charset=None, convertNumbers=False)
-        self.deliver = deliver
-        self.subscribed = False
+        self.deliver: Callable[[bytes], object] | None = None
         self.lost = ""
 
     def replyReceived(self, reply: Any) -> None:
-        if self.subscribed and isinstance(reply, list) and reply[0] == b"message":
+        if self.deliver and isinstance(reply, list) and reply[0] == b"message":
             self.deliver(reply[2])
         else:
             self.replyQueue.put(reply)
@@ -96,7 +57,7 @@ class _Connection(txredisapi.SubscriberProtocol):  # type: ignore[misc]
 
 
 class _Quiet(Factory):
-    """connectProtocol would log two lines for each attempt during an outage."""
+    """A factory that, unlike connectProtocol's, logs nothing for each attempt."""
 
     noisy = False
 
@@ -108,7 +69,11 @@ class _Quiet(Factory):
 
 
 class Link:
-    """Two connections: one to ask, one to listen. Any failure is ``Unreachable``."""
+    """
+    Two connections to Redis, one to ask and one to listen, and the names of its keys.
+
+    Any failure is raised as ``Unreachable``.
+    """
 
     def __init__(
         self,
@@ -116,7 +81,6 @@ class Link:
         address: RedisAddress,
         trust_root: Any,
         prefix: str,
-        deliver: Callable[[bytes], object],
     ) -> None:
         self._reactor = reactor
         self._address = address
@@ -124,10 +88,12 @@ class Link:
         self._prefix = prefix.encode()
         # Channels, unlike keys, are shared by all of a server's databases.
         self._channel = b"%b:changes:%d" % (self._prefix, address.database)
-        self._asking = _Connection(deliver)
-        self._listening = _Connection(deliver)
+        self._asking = _Connection()
+        self._listening = _Connection()
+        self._is_open = False
 
-    async def open(self) -> None:
+    async def open(self, deliver: Callable[[bytes], object]) -> None:
+        """Connect, and from now on give each published message to *deliver*."""
         address = self._address
         for connection in (self._asking, self._listening):
             endpoint: Any = HostnameEndpoint(self._reactor, address.host, address.port)
@@ -139,10 +105,12 @@ class Link:
                 await self._call(connection, b"AUTH", *address.credentials)
         if address.database:
             await self._call(self._asking, b"SELECT", b"%d" % address.database)
-        self._listening.subscribed = True
+        self._listening.deliver = deliver
         await self._call(self._listening, b"SUBSCRIBE", self._channel)
+        self._is_open = True
 
     def close(self) -> None:
+        self._is_open, self._listening.deliver = False, None
         for connection in (self._asking, self._listening):
             if connection.transport is not None and not connection.lost:
                 connection.transport.abortConnection()
@@ -152,19 +120,39 @@ class Link:
         if self._listening.lost:
             raise Unreachable("the subscription was lost")
         keys = [self._prefix + b":epoch"]
-        seconds, micros, epoch = await self._eval(_BEAT, keys, new_epoch, self._channel)
+        reply = await self._eval(scripts.BEAT, keys, new_epoch, self._channel)
+        seconds, micros, epoch = reply
         return int(seconds) + int(micros) / 1e6, epoch
 
-    async def write(self, sender: bytes, lines: Mapping[str, bytes]) -> None:
+    async def write(
+        self, sender: bytes, records: Sequence[tuple[str, bytes]]
+    ) -> tuple[int, list[bytes]]:
+        """
+        Store and publish *records*, which are names with their lines.
+
+        Return how many games found no room, and the lines that beat any of ours.
+        """
         keys = [self._prefix + b":removed"]
-        keys += (self._prefix + b":record:" + name.encode() for name in lines)
-        most = b"%d" % MAX_REMOVALS
-        await self._eval(_WRITE, keys, self._channel, sender, most, *lines.values())
+        keys += (self._prefix + b":record:" + name.encode() for name, _ in records)
+        arguments = [self._channel, sender, *_WRITE_LIMITS]
+        arguments += (line for _, line in records)
+        unstored, winners = await self._eval(scripts.WRITE, keys, *arguments)
+        return int(unstored), winners.splitlines()
+
+    async def first_to(self, deed: str, seconds: float) -> bool:
+        """Say whether no node has asked about *deed* in the last *seconds*."""
+        if not self._is_open:
+            raise Unreachable("not connected")
+        digest = hashlib.sha256(deed.encode()).hexdigest()[:32]
+        key, lifetime = self._prefix + b":first:" + digest.encode(), seconds * 1000
+        words = (b"SET", key, b"", b"NX", b"PX", b"%d" % max(1, lifetime))
+        return await self._call(self._asking, *words) is not None
 
     async def scan(self, cursor: bytes, count: int) -> tuple[bytes, list[bytes]]:
         """Return the next cursor, which is ``0`` at the end, and some records."""
         pattern = self._prefix + b":record:*"
-        cursor, text = await self._eval(_SCAN, [], cursor, pattern, b"%d" % count)
+        arguments = (cursor, pattern, b"%d" % count)
+        cursor, text = await self._eval(scripts.SCAN, [], *arguments)
         return cursor, text.splitlines()
 
     async def _eval(self, script: bytes, keys: list[bytes], *arguments: bytes) -> Any:
@@ -180,8 +168,11 @@ class Link:
         try:
             return await result.addTimeout(_TIMEOUT, self._reactor)
         except CancelledError:
+            self.close()
             raise
         except TimeoutError:
+            # A late reply would be taken for that of the next command.
+            self.close()
             raise Unreachable("no answer") from None
         except Exception as error:
             why = connection.lost or str(error)

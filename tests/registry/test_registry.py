@@ -3,9 +3,9 @@ from twisted.internet.task import Clock
 from zope.interface.verify import verifyObject
 
 from gamelobby.interfaces import IRegistry
-from gamelobby.net._guard import Guard
-from gamelobby.net._settings import GuardSettings
-from gamelobby.registry._memory import MAX_ID, Claim, Registry
+from gamelobby.registry import Registry
+from gamelobby.registry._claims import Claim
+from gamelobby.registry._ledger import MAX_ID
 from tests.support import listing
 
 
@@ -16,7 +16,7 @@ def clock():
 
 @pytest.fixture
 def registry(clock):
-    registry = Registry(clock, Guard(clock, GuardSettings()))
+    registry = Registry(clock)
     registry.startService()
     verifyObject(IRegistry, registry)
     return registry
@@ -58,15 +58,15 @@ def test_many_listings_share_one_timer(registry, clock):
 
 def test_ids_wrap_and_skip_those_in_use(registry):
     registry.publish(listing(0), 10)
-    registry.next_id = MAX_ID
+    registry.ledger.next_id = MAX_ID
     assert [registry.publish(listing(n), 10) for n in (1, 2)] == [2**31 - 1, 2]
 
 
 def test_a_game_stays_while_any_node_claims_it(registry, clock):
     registry.publish(listing(), 10)
-    registry.learn(Claim("a", listing(players=1), 1, 20))
-    registry.learn(Claim("b", listing(players=2), 2, 15))
-    registry.withdraw(registry.entries()[0])
+    registry.ledger.take(Claim("a", listing(players=1), 1, 20))
+    registry.ledger.take(Claim("b", listing(players=2), 2, 15))
+    registry.withdraw(1)
     for seconds, players in ((14, 2), (2, 1)):
         clock.advance(seconds)
         assert registry.get(1).players == players

@@ -1,35 +1,16 @@
+"""What a restart keeps."""
+
 import shutil
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
+from gamelobby._guard import Rule
 from gamelobby.errors import ConfigError
-from gamelobby.registry import _database
-from tests.support import Socket, fill, game, games, get, listing, metric
+from tests.store.disk import ADDRESS, VERSION_1, crash
+from tests.support import Socket, fill, game, games, get, listing
 from tests.torque.engine import BYTES, LIST_ALL, Engine, addresses
-
-ADDRESS = "198.18.9.9"
-
-
-@pytest.fixture
-def state(tmp_path):
-    return tmp_path / "state" / "state.sqlite"
-
-
-@pytest.fixture
-def start(net, state):
-    return lambda *options: net.serve(
-        f"--state-dir={state.parent}", *options, address=ADDRESS
-    )
-
-
-def crash(server, state):
-    """Leave the file as it is at this moment."""
-    content = state.read_bytes()
-    server.stop()
-    state.write_bytes(content)
 
 
 @pytest.mark.parametrize("clean", [True, False])
@@ -42,8 +23,9 @@ def test_a_restart_keeps_listings_ids_deadlines_watchers_and_bans(
     engine = Engine(net, server).beat()
     watcher.ask(b"LISTGAMES:Tetris")
     server.admin("ban", "100.66.0.0/16", "spam", "1h")
+    net.advance(2)
     before = games(net, server)
-    server.stop() if clean else (net.advance(2), crash(server, state))
+    server.stop() if clean else crash(server, state)
     net.advance(100)
 
     server = start()
@@ -133,32 +115,6 @@ def test_a_newer_schema_is_refused_untouched(start, state):
     assert state.read_bytes() == content
 
 
-def test_a_full_disk_shows_in_health_and_loses_nothing(
-    net, start, state, log, monkeypatch
-):
-    server, connect = start("--no-potato"), sqlite3.connect
-
-    def full(*args, **kwargs):
-        connection = connect(*args, **kwargs)
-        connection.execute("PRAGMA max_page_count = 1")
-        return connection
-
-    with monkeypatch.context() as patch:
-        patch.setattr(_database.sqlite3, "connect", full)
-        listed = fill(server, 100)
-        net.advance(10)
-        server.registry.remove(listed.pop())
-        health = get(net, server, "/healthz")
-        assert (health.status, health.json()["status"]) == (200, "degraded")
-        assert "disk is full" in health.json()["parts"]["store"]["detail"]
-        assert metric(net, server, "gamelobby_store_up") == 0
-    net.advance(2)
-    assert get(net, server, "/healthz").json()["status"] == "ok"
-    assert len(log.containing("Cannot save")) == 1
-    crash(server, state)
-    assert start("--no-potato").registry.ids() == listed
-
-
 def test_private_games_stay_private_and_keep_no_invite_code(net, start, state):
     server = start("--no-potato")
     Engine(net, server, response=BYTES["mbu.info_response_private_invite"]).beat()
@@ -170,7 +126,7 @@ def test_private_games_stay_private_and_keep_no_invite_code(net, start, state):
 def test_a_version_1_file_opens_whole(net, start, state):
     """The file is never made again: later releases must open this very one."""
     state.parent.mkdir()
-    shutil.copy(Path(__file__).with_name("version-1.sqlite"), state)
+    shutil.copy(VERSION_1, state)
     net.advance(10)
     server = start()
     assert [
@@ -201,20 +157,15 @@ def test_removals_that_were_owed_or_happen_at_start_up_are_told(net, start):
     assert set(watcher.take(2)) == {b"DELENTRY:%d" % id for id in listed}
 
 
-def test_a_file_that_was_removed_or_unreadable_stays_degraded(
-    net, start, state, log, monkeypatch
-):
-    server = start()
-    state.unlink()
-    net.advance(30)
-    assert "was removed" in server.admin("status")
-    assert len(log.containing("was removed")) == 1
+def test_rules_survive_and_new_settings_apply_to_what_was_saved(net, start):
+    server = start("--no-potato")
+    fill(server, 3)
+    guard = server._assembly.lobby.guard
+    guard.hidden_names.add(Rule("GAME 0", 0))
+    guard.denied_games.add(Rule("Doom", 0))
     server.stop()
-
-    def locked(path):
-        raise sqlite3.OperationalError("database is locked")
-
-    monkeypatch.setattr(_database, "read", locked)
-    server = start()
-    net.advance(30)
-    assert "could not be read" in server.admin("status")
+    server = start("--no-potato", "--ban=100.1.0.1")
+    assert server.registry.ids() == [3] and fill(server, 1, b"Doom", 9) == [None]
+    server._assembly.lobby.guard.hidden_names.lift("game 0")
+    server.stop()
+    assert start("--no-potato").registry.ids() == [1, 3]

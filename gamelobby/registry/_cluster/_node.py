@@ -1,0 +1,65 @@
+"""This node as the others know it: its name, and the addresses of its games."""
+
+import secrets
+import socket
+from collections.abc import Sequence
+
+from gamelobby._addresses import HOSTED, WILDCARDS, is_canonical, is_loopback, unmapped
+from gamelobby._guard import Guard
+from gamelobby._store import Store
+
+
+class Node:
+    """
+    One server's identity in a cluster.
+
+    :param interfaces: The addresses that it listens on, if not all.
+    :param redis_host: Where Redis is.
+    :ivar id: Its hexadecimal name, which it keeps across restarts.
+    :ivar addresses: Where other nodes reach this machine, the best first.
+    :ivar one_machine: Whether the other nodes may be on this machine too.
+    """
+
+    def __init__(
+        self, guard: Guard, store: Store, interfaces: Sequence[str], redis_host: str
+    ) -> None:
+        self._guard = guard
+        bound = [unmapped(each) for each in interfaces if each not in WILDCARDS]
+        self.addresses = sorted(
+            guard.settings.public_address or bound,
+            key=lambda address: (is_loopback(address), ":" in address),
+        )
+        self.one_machine = (
+            redis_host == "localhost"
+            or is_loopback(redis_host)
+            or (bool(bound) and all(map(is_loopback, bound)))
+        )
+        self.id = self._lasting_id(store)
+
+    def _lasting_id(self, store: Store) -> str:
+        """Return the last run's id, unless the state is a copy that runs elsewhere."""
+        place = [socket.gethostname(), str(store.path), *self.addresses]
+        table = store.records("node")
+        saved: dict[str, object] = {}
+        table.restore(lambda key, value, _: saved.update({key: value}))
+        id = saved.get("id") if saved.get("place") == place else None
+        id = id or secrets.token_hex(8)
+        table.put("id", id)
+        table.put("place", place)
+        return str(id)
+
+    def shared_host(self, host: str) -> str | None:
+        """Return the address under which to share a game at *host*, if any will do."""
+        if host == HOSTED:
+            return next(iter(self.addresses), None)
+        if outer := self._guard.outer(host):
+            return outer
+        if not is_loopback(host):
+            return host
+        if self.one_machine and all(map(is_loopback, self.addresses)):
+            return host
+        return next((a for a in self.addresses if (":" in a) == (":" in host)), None)
+
+    def maps(self, inner: str, outer: str) -> bool:
+        """Say whether ``--map-address`` turns *inner* into *outer* here too."""
+        return is_canonical(inner) and self._guard.outer(inner) == outer

@@ -1,0 +1,162 @@
+"""Three nodes through random words and faults, against a model with one memory."""
+
+import random
+
+import pytest
+
+from tests.cluster.nodes import EXPIRY
+
+HONEST, OUTLAW = "100.1.1.1", "100.6.6.6"
+# Each game is a host, a name and a title. The last two may be banned or denied.
+GAMES = [
+    (HONEST, "a", "Tetris"),
+    (HONEST, "rude", "Tetris"),
+    (OUTLAW, "b", "Tetris"),
+    (HONEST, "c", "Doom"),
+]
+ORDERS = [("ban", OUTLAW), ("hide", "rude"), ("deny", "Doom")]
+SHUTS_OUT = {ORDERS[0]: GAMES[2], ORDERS[2]: GAMES[3]}
+SETTLING_SECONDS = 8
+
+
+class Story:
+    """
+    Does things to the nodes, and notes the latest word on each subject.
+
+    :ivar claims: By game and node, when it was last announced and with what players.
+    :ivar in_doubt: The games that were announced while some node may have held a ban
+        or a denial of them. The nodes must agree on these, but may do so either way.
+    """
+
+    def __init__(self, net, redis, nodes, seed):
+        self.net, self.redis, self.nodes = net, redis, nodes
+        self.dice = redis.dice = random.Random(seed)
+        self.claims = {game: {} for game in GAMES}
+        self.orders, self.in_doubt, self.down = {}, set(), set()
+
+    def step(self):
+        node = self.dice.choice(self.nodes)
+        if node in self.down:
+            if self.dice.random() < 0.4:
+                self.down.remove(node)
+                node.start()
+            return
+        actions = {
+            self.announce: 8,
+            self.quit: 4,
+            self.order: 4,
+            self.reload: 1,
+            self.partition: 4,
+            self.stop: 1,
+            self.trouble_in_redis: 1,
+        }
+        self.dice.choices(list(actions), actions.values())[0](node)
+
+    def announce(self, node):
+        host, name, title = game = self.dice.choice(GAMES)
+        node.announce(host, name, players := self.dice.randrange(8), title)
+        if node.games(hidden=True).get((host, name)) is not None:
+            self.claims[game][node] = (self.net.now, players)
+
+    def quit(self, node):
+        host, name, title = game = self.dice.choice(GAMES)
+        if (host, name) in node.games(hidden=True):
+            self.claims[game].clear()
+        node.quit(host, name, title)
+
+    def order(self, node):
+        command, subject = order = self.dice.choice(ORDERS)
+        self.in_doubt.add(SHUTS_OUT.get(order))
+        if order in node.orders() and self.dice.random() < 0.7:
+            node.admin(f"un{command}", subject)
+            self.orders.pop(order, None)
+        elif command == "ban":
+            reason, brief = f"reason {self.dice.random()}", self.dice.random() < 0.3
+            node.admin("ban", subject, reason, *["3s"] * brief)
+            self.orders[order] = None if brief else reason
+        elif order not in node.orders():
+            node.admin(command, subject)
+            self.orders[order] = ""
+
+    def reload(self, node):
+        """A ban in one node's settings ends that node's claims, and no other's."""
+        node.reload(HONEST)
+        for game in GAMES:
+            if game[0] == HONEST:
+                self.claims[game].pop(node, None)
+        self.net.advance(self.dice.choice([0, 2]))
+        node.reload()
+
+    def partition(self, node):
+        node.cut_off(node.address not in self.redis.cut_off)
+
+    def stop(self, node):
+        self.down.add(node)
+        if self.dice.random() < 0.5:
+            node.server.stop()
+        else:
+            self.net.advance(1.1)  # A crash may lose what came in its last second.
+            node.crash()
+
+    def trouble_in_redis(self, node):
+        self.dice.choice([self.redis.flush, self.redis.restart])()
+
+    def heal(self):
+        self.redis.cut_off.clear()
+        while self.down:
+            self.down.pop().start()
+        self.net.advance(SETTLING_SECONDS)
+        # The clocks differ a little, so nothing is judged as it runs out.
+        while any(
+            abs(self.net.now - heard - EXPIRY) < 0.5
+            for claims in self.claims.values()
+            for heard, _ in claims.values()
+        ):
+            self.net.advance(1)
+
+    def check_agreement(self):
+        first, *others = self.nodes
+        for node in others:
+            assert (node.orders(), node.games()) == (first.orders(), first.games())
+        assert {node.cluster.health().state for node in self.nodes} == {"ok"}
+        written = self.redis.written
+        self.net.advance(1)
+        assert self.redis.written == written
+
+    def check_latest_word(self):
+        orders = {order: why for order, why in self.orders.items() if why is not None}
+        assert self.nodes[0].orders() == orders
+        shown = self.nodes[0].games()
+        absent = {SHUTS_OUT.get(order, GAMES[1]) for order in orders}
+        for game, claims in self.claims.items():
+            heard, players = max(claims.values(), default=(-EXPIRY, None))
+            if game in absent or heard + EXPIRY < self.net.now:
+                assert game[:2] not in shown
+            elif game not in self.in_doubt:
+                assert shown.get(game[:2]) == players
+
+
+SEEDS = range(12)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_nodes_end_on_the_latest_word(net, redis, nodes, seed):
+    story = Story(net, redis, nodes, seed)
+    for _ in range(4):
+        for _ in range(30):
+            story.step()
+            net.advance(story.dice.choice([0.05, 0.05, 0.5, 3]))
+        story.heal()
+        story.check_latest_word()
+        story.check_agreement()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_they_agree_even_on_words_that_come_at_once(net, redis, nodes, seed):
+    story = Story(net, redis, nodes, seed)
+    for _ in range(3):
+        for _ in range(40):
+            story.step()
+            net.advance(story.dice.choice([0, 0, 0.001, 0.03]))
+        story.heal()
+        story.check_agreement()
