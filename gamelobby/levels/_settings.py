@@ -12,6 +12,7 @@ _USUAL = LevelLimits()
 
 
 def parse_url(text: str) -> str:
+    """Return *text* if it is an http or https URL, or else raise ``ValueError``."""
     parts = urlsplit(text)
     if (
         parts.scheme not in ("http", "https")
@@ -24,12 +25,15 @@ def parse_url(text: str) -> str:
 
 @attrs.frozen(kw_only=True)
 class LevelSettings:
+    """The settings of a :class:`LevelLibrary`. Changing one takes a restart."""
+
     levels: tuple[Path, ...] = setting(
         (),
         "A folder of NAME.zip files, or of folders, which are served as zips."
         " They are added to the bundled levels.",
         metavar="DIR",
     )
+    bundled_levels: bool = setting(True, "Leave out the racer's bundled levels.")
     levels_url: str | None = setting(
         None,
         "Where players find the archives, if a proxy or CDN serves them.",
@@ -45,11 +49,14 @@ class LevelSettings:
     levels_max_members: int = setting(
         _USUAL.max_members, "Files and folders in a level."
     )
+    #: Folders that are never served, even from within those of :attr:`levels`. The
+    #: library's own state folder is always one. This has no flag.
+    left_out: tuple[Path, ...] = ()
 
-    @property
-    def limits(self) -> LevelLimits:
-        return LevelLimits(
-            max_size=self.levels_max_size,
-            max_unpacked=self.levels_max_unpacked,
-            max_members=self.levels_max_members,
-        )
+
+def limits_in(settings: LevelSettings) -> LevelLimits:
+    return LevelLimits(
+        max_size=settings.levels_max_size,
+        max_unpacked=settings.levels_max_unpacked,
+        max_members=settings.levels_max_members,
+    )

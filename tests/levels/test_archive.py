@@ -1,7 +1,9 @@
 import io
 import stat
+import struct
 import unicodedata
 import zipfile
+import zlib
 
 import pytest
 from hypothesis import given
@@ -109,3 +111,77 @@ def test_a_file_in_the_wrong_folder_is_pointed_out():
     level = check(make_zip({"t/track.toml": b"", "README": b""}))
     with pytest.raises(LevelError, match=r"no track\.toml, only 't/track\.toml'"):
         level.read("track.toml")
+
+
+def with_unicode_path(recorded, field, checked=None):
+    """Make an archive whose member has a second name, as WinZip and Info-ZIP write."""
+    info = zipfile.ZipInfo("#" * len(recorded))
+    info.create_system = 0
+    content = struct.pack("<BI", 1, zlib.crc32(checked or recorded)) + field
+    info.extra = struct.pack("<HH", 0x7075, len(content)) + content
+    return make_zip({info: b"!"}).replace(info.filename.encode(), recorded)
+
+
+def test_a_unicode_path_is_the_members_name():
+    name = "трасса.txt"
+    level = check(with_unicode_path(name.encode("cp866"), name.encode()))
+    assert (level.members, level.read(name.upper())) == ([name], b"!")
+
+
+def test_a_unicode_path_from_before_a_renaming_is_ignored():
+    level = check(with_unicode_path(b"new.txt", b"old.txt", checked=b"old.txt"))
+    assert level.members == ["new.txt"]
+
+
+@pytest.mark.parametrize(
+    ("archive", "cause"),
+    [
+        (with_unicode_path(b"a.txt", b"../a.txt"), "outside the level's folder"),
+        (with_unicode_path(b"../a.txt", b"a.txt"), "outside the level's folder"),
+        (with_unicode_path(b"a.txt", b"/a", checked=b"b"), "outside the level's"),
+        (with_unicode_path(b"a.txt", b"\xff"), "not a whole zip"),
+    ],
+    ids=range(4),
+)
+def test_both_of_a_members_names_must_be_good(archive, cause):
+    with pytest.raises(LevelError, match=cause):
+        check(archive)
+
+
+def test_members_that_share_their_bytes_are_refused():
+    archive = bytearray(make_zip({"a": b"1234", "b": b""}))
+    content = archive[31 : archive.index(b"PK\1\2")]
+    # Let the first member run on over the second, with a checksum to match.
+    fields = struct.pack("<III", zlib.crc32(content), len(content), len(content))
+    archive[14:26] = fields
+    archive[31 + len(content) + 16 : 31 + len(content) + 28] = fields
+    with pytest.raises(LevelError, match="'a' overlaps another"):
+        check(bytes(archive))
+
+
+def test_zip64_records_must_agree(monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 0)
+    archive = bytearray(make_zip({"a": b"!"}))
+    assert check(bytes(archive)).read("a") == b"!"
+    archive[archive.index(b"PK\6\7") + 8] -= 1
+    with pytest.raises(LevelError, match="its Zip64 records disagree"):
+        check(bytes(archive))
+
+
+def test_the_names_that_bsdtar_writes_can_be_read():
+    level = check(make_zip({"./": b"", "./art/": b"", "./art//a": b"a", "./b": b"b"}))
+    assert {x: level.read(x) for x in level.members} == {"art/a": b"a", "b": b"b"}
+    assert level.read("./b") == b"b"
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (b"\n<!DOCTYPE html>", "a web page"),
+        (b"Rar!\x1a\x07\x00", "a RAR archive"),
+        (b"version https://git-lfs", "a Git LFS pointer"),
+    ],
+)
+def test_what_is_mistaken_for_a_zip_is_named(content, kind):
+    with pytest.raises(LevelError, match=f"it looks like {kind}"):
+        check(content)

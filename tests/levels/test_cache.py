@@ -1,21 +1,22 @@
+import base64
+import errno
+import gzip
 import hashlib
+import json
+import os
 
 import pytest
 from twisted.internet.defer import CancelledError, Deferred, gatherResults
-from twisted.internet.protocol import Factory, Protocol
 
 from gamelobby.errors import LevelError, Unreachable
 from gamelobby.levels import LevelCache, LevelLimits
+from tests.levels.hosts import Scripted, reply
 from tests.support import level_zip, make_zip, metric
 
 ARCHIVE = level_zip(300_000)
 SHA256 = hashlib.sha256(ARCHIVE).hexdigest()
 ETAG = f'ETag: "{SHA256}"'
-
-
-def reply(status, body=b"", *headers, length=None):
-    lines = [f"HTTP/1.1 {status} X", f"Content-Length: {length or len(body)}", *headers]
-    return "\r\n".join([*lines, "", ""]).encode() + body
+DIGEST = base64.b64encode(bytes.fromhex(SHA256)).decode()
 
 
 @pytest.fixture
@@ -25,20 +26,9 @@ def cache(net, tmp_path):
 
 @pytest.fixture
 def scripted(net):
-    """Serve the given replies in turn, then the last for ever; None hangs."""
-
     def serve(*replies):
-        requests, host = [], net.host()
-
-        class Script(Protocol):
-            def dataReceived(self, data):
-                requests.append(data.decode())
-                if content := replies[min(len(requests), len(replies)) - 1]:
-                    self.transport.write(content)
-                    self.transport.loseConnection()
-
-        host.listenTCP(80, Factory.forProtocol(Script))
-        return f"http://{host.address}/x.zip", requests
+        server = Scripted(net, *replies)
+        return server.url, server.requests
 
     return serve
 
@@ -105,7 +95,7 @@ def test_an_ordinary_web_server_is_asked_by_date(net, cache, scripted):
     ("response", "error", "cause"),
     [
         (reply(200, b"<html>Log in</html>"), LevelError, "not a whole zip"),
-        (reply(200, level_zip(1), ETAG), LevelError, "SHA-256"),
+        (reply(200, level_zip(1), ETAG, "Server: gamelobby"), LevelError, "SHA-256"),
         (reply(200, make_zip({"../x": b""})), LevelError, r"member '\.\./x'"),
         (reply(200, b"PK", length=10**12), LevelError, "larger than"),
         (reply(404), LevelError, "answered 404"),
@@ -160,3 +150,110 @@ def test_tighter_limits_do_not_delete_another_programs_copy(net, cache, scripted
             LevelCache(net.host(), cache.folder, LevelLimits(max_size=9)).fetch(url)
         )
     assert level.path.exists()
+
+
+def test_an_etag_that_only_looks_like_a_hash_is_not_believed(net, cache, scripted):
+    url, requests = scripted(reply(200, level_zip(1), ETAG), reply(304))
+    for _ in range(2):
+        assert net.run(cache.fetch(url)).path.read_bytes() == level_zip(1)
+    assert f'If-None-Match: "{SHA256}"' in requests[1]
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        [f"Repr-Digest: sha-512=:AAAA:, sha-256=:{DIGEST}:"],
+        [f"Digest: SHA-256={DIGEST}"],
+        [ETAG, "Server: gamelobby"],
+    ],
+)
+def test_a_hash_that_is_named_as_one_is_believed(net, cache, scripted, headers):
+    wrong, _ = scripted(reply(200, level_zip(1), *headers))
+    with pytest.raises(LevelError, match=f"its SHA-256 is .*, not {SHA256}"):
+        net.run(cache.fetch(wrong))
+    net.run(cache.fetch(scripted(reply(200, ARCHIVE))[0]))
+    # The body is not even read, now that the cache holds that hash.
+    assert net.run(cache.fetch(wrong)).sha256 == SHA256
+
+
+def test_a_stale_mirror_is_noticed(net, cache, scripted):
+    url, _ = scripted(reply(200, level_zip(1), 'ETag: "1"'))
+    net.run(cache.fetch(url))
+    for fetch in cache.fetch(url, sha256=SHA256), cache.fetch(f"{url}?sha256={SHA256}"):
+        with pytest.raises(LevelError, match="the host has another version"):
+            net.run(fetch)
+
+
+def test_a_mirror_that_names_another_hash_is_not_read(net, cache, scripted):
+    url, _ = scripted(reply(200, ARCHIVE, f"Repr-Digest: sha-256=:{DIGEST}:"))
+    seen = []
+    with pytest.raises(LevelError, match=f"its SHA-256 is {SHA256}, not 0000"):
+        net.run(cache.fetch(url, sha256="0" * 64, progress=lambda *x: seen.append(x)))
+    assert not seen
+
+
+@pytest.mark.parametrize(
+    ("body", "headers"),
+    [
+        (ARCHIVE, ['ETag: W/"1"']),
+        (gzip.compress(ARCHIVE), [ETAG, "Content-Encoding: gzip"]),
+    ],
+    ids=["weak", "compressed"],
+)
+def test_what_cannot_be_resumed_starts_again(net, cache, scripted, body, headers):
+    url, requests = scripted(
+        reply(200, body[:300], *headers, length=len(body)), reply(200, body, *headers)
+    )
+    assert net.run(cache.fetch(url)).sha256 == SHA256
+    assert "Range" not in requests[1]
+
+
+def test_a_cdn_may_send_less_of_a_range_than_was_asked_for(net, cache, scripted):
+    size = len(ARCHIVE)
+    url, _ = scripted(
+        reply(200, ARCHIVE[:10], ETAG, length=size),
+        reply(206, ARCHIVE[10:20], ETAG, f"Content-Range: bytes 10-19/{size}"),
+        reply(206, ARCHIVE[20:], ETAG, f"Content-Range: bytes 20-{size - 1}/{size}"),
+    )
+    assert net.run(cache.fetch(url)).sha256 == SHA256
+
+
+def test_retry_after_is_waited_out_unless_it_is_long(net, cache):
+    server = Scripted(net, reply(429, b"", "Retry-After: 20"), reply(200, ARCHIVE))
+    assert net.run(cache.fetch(server.url)).sha256 == SHA256
+    assert 20 < server.times[1] - server.times[0] < 21
+    server = Scripted(net, reply(503, b"", "Retry-After: 3600"))
+    with pytest.raises(Unreachable, match="answered 503, and to try again in 3600 s"):
+        net.run(cache.fetch(server.url))
+    assert len(server.requests) == 1
+
+
+def test_a_disk_that_fills_part_way_is_named(net, cache, scripted):
+    def fail(done, total):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    url, _ = scripted(reply(200, ARCHIVE))
+    with pytest.raises(LevelError, match=r"cannot write in .*cache: No space left"):
+        net.run(cache.fetch(url, progress=fail))
+    assert net.run(cache.fetch(url)).sha256 == SHA256
+
+
+def test_an_archive_that_may_be_open_is_never_replaced(net, cache, scripted):
+    first, second = (scripted(reply(200, ARCHIVE))[0] for _ in range(2))
+    inode = net.run(cache.fetch(first)).path.stat().st_ino
+    assert net.run(cache.fetch(second)).path.stat().st_ino == inode
+    assert not list(cache.folder.rglob("*.part"))
+
+
+def test_the_cache_of_release_0_1_is_used(net, cache, scripted):
+    url, requests = scripted(reply(304))
+    memo = (
+        cache.folder / "urls" / f"{hashlib.sha256(url.encode()).hexdigest()[:32]}.json"
+    )
+    memo.parent.mkdir(parents=True)
+    memo.write_text(
+        json.dumps({"sha256": SHA256, "validator": '"v"', "partial_validator": ""})
+    )
+    (cache.folder / f"{SHA256}.zip").write_bytes(ARCHIVE)
+    assert net.run(cache.fetch(url)).sha256 == SHA256
+    assert 'If-None-Match: "v"' in requests[0]

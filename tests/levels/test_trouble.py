@@ -1,0 +1,206 @@
+"""Many levels, and trouble that passes."""
+
+import errno
+import os
+import shutil
+
+import pytest
+from zope.interface.verify import verifyObject
+
+from gamelobby.interfaces import Health, ILevelLibrary
+from gamelobby.levels import LevelLibrary, LevelSettings, _copies, _originals
+from tests.support import get, level_zip
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "levels").mkdir()
+    return tmp_path / "levels"
+
+
+@pytest.fixture
+def state(tmp_path):
+    (tmp_path / "state").mkdir()
+    return tmp_path / "state"
+
+
+@pytest.fixture
+def start(net, folder, state):
+    """Run a library of *folder*, after any other folders."""
+    started = []
+
+    def start(*others, state=state):
+        settings = LevelSettings(levels=(*others, folder), bundled_levels=False)
+        started.append(LevelLibrary(net.host(), settings, state))
+        started[-1].startService()
+        return started[-1]
+
+    yield start
+    for library in started:
+        library.stopService()
+
+
+def content(level):
+    with level.open() as file:
+        return file.read()
+
+
+def copies(state):
+    return list(state.iterdir())
+
+
+def test_the_library_provides_its_interface(start):
+    assert verifyObject(ILevelLibrary, start())
+
+
+def test_the_bundled_levels_can_be_left_out(net, folder):
+    (folder / "ours.zip").write_bytes(level_zip())
+    server = net.serve("--levels", str(folder), "--no-bundled-levels")
+    levels = get(net, server, "/api/levels").json()["levels"]
+    assert [level["name"] for level in levels] == ["ours"]
+    assert get(net, server, "/levels/raceway.zip").status == 404
+
+
+def test_a_full_disk_shows_in_health_until_it_has_room(net, folder, monkeypatch, log):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    server = net.serve("--levels", str(folder))
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "copyfileobj", full)
+        (folder / "new.zip").write_bytes(level_zip())
+        net.advance(60)
+        assert get(net, server, "/healthz").json()["status"] == "degraded"
+        assert "No space left on device" in server.admin("status")
+        assert get(net, server, "/levels/raceway.zip").status == 200
+    net.advance(8)
+    assert get(net, server, "/levels/new.zip").body == level_zip()
+    assert get(net, server, "/healthz").json()["status"] == "ok"
+    assert len(log.containing("No space left on device")) == 1
+
+
+def test_copies_go_elsewhere_when_the_state_folder_fails(start, folder, tmp_path):
+    (folder / "a.zip").write_bytes(level_zip())
+    assert content(start(state=tmp_path / "missing").get("a")) == level_zip()
+
+
+def test_a_folder_that_vanishes_spares_the_others(net, start, folder, tmp_path, log):
+    (other := tmp_path / "other").mkdir()
+    (other / "a.zip").write_bytes(level_zip(1))
+    library = start(other)
+    other.rename(tmp_path / "away")
+    (folder / "b.zip").write_bytes(level_zip(2))
+    net.advance(20)
+    assert list(library.latest()) == ["a", "b"]
+    cause = "a folder cannot be read: No such file or directory"
+    assert library.health() == Health("degraded", cause)
+    assert len(log.containing("a restart would be refused")) == 1
+    (tmp_path / "away" / "a.zip").write_bytes(level_zip(3))
+    (tmp_path / "away").rename(other)
+    net.advance(5)
+    assert (content(library.get("a")), library.health()) == (level_zip(3), Health())
+
+
+@pytest.mark.parametrize("mended", [True, False], ids=["mended", "deleted"])
+def test_a_bad_level_shows_in_health_for_as_long_as_it_lasts(
+    net, start, folder, mended
+):
+    (folder / "bad.zip").write_bytes(b"PK")
+    (folder / "good.zip").write_bytes(level_zip())
+    library = start()
+    assert list(library.latest()) == ["good"]
+    cause = "1 level is not published, such as 'bad'"
+    assert library.health() == Health("degraded", cause)
+    (folder / "bad.zip").unlink()
+    if mended:
+        (folder / "bad.zip").write_bytes(level_zip())
+    net.advance(5)
+    assert (library.health(), bool(library.get("bad"))) == (Health(), mended)
+
+
+def test_a_bug_with_one_level_spares_the_others(net, start, folder, monkeypatch, log):
+    library, inspect = start(), _copies.inspect
+    monkeypatch.setattr(
+        _copies, "inspect", lambda name, *x: 1 / 0 if name == "a" else inspect(name, *x)
+    )
+    for name in "ab":
+        (folder / f"{name}.zip").write_bytes(level_zip())
+    net.advance(5)
+    assert (list(library.latest()), list(library.problems())) == (["b"], ["a"])
+    assert len(log.take_errors()) == 1
+
+
+def test_a_second_level_of_one_name_leaves_the_first_served(net, start, folder):
+    (folder / "a.zip").write_bytes(level_zip(1))
+    library = start()
+    (folder / "a .zip").write_bytes(level_zip(2))
+    net.advance(5)
+    assert content(library.get("a")) == level_zip(1)
+    assert "it has the same name as" in library.problems()["a"]
+
+
+def test_a_folder_with_no_levels_is_mentioned_once(net, start, folder, log):
+    (folder / "first.map").write_text("####")
+    start()
+    net.advance(10)
+    assert len(log.containing(f"No levels in {folder}")) == 1
+
+
+def test_many_bad_levels_take_few_lines(start, folder, log):
+    for n in range(210):
+        (folder / f"{n}.zip").touch()
+    assert len(start().problems()) == 210
+    assert len(log.lines) == 11 and log.lines[-1] == "200 more levels are not published"
+
+
+def test_a_copy_that_is_cleaned_away_is_made_again(net, start, folder, state):
+    (folder / "a.zip").write_bytes(level_zip())
+    level = (library := start()).get("a")
+    library.hold(level)
+    copies(state)[0].unlink()
+    net.advance(3)
+    assert content(level) == level_zip()
+
+
+def test_a_copy_lasts_as_long_as_its_version_is_used(net, start, folder, state):
+    (state / ".gamelobby-level-of-a-killed-server").touch()
+    (folder / "a.zip").write_bytes(level_zip(1))
+    library = start()
+    release, download = library.hold(library.get("a")), library.get("a").open()
+    (folder / "a.zip").write_bytes(level_zip(2))
+    net.advance(5)
+    assert content(library.get("a")) == level_zip(1) and len(copies(state)) == 2
+    release()
+    release()
+    net.advance(2)
+    assert content(library.get("a")) == level_zip(2) and len(copies(state)) == 2
+    download.close()
+    del download
+    net.advance(2)
+    assert len(copies(state)) == 1
+
+
+@pytest.mark.parametrize("state", ["state", "var/state"])
+def test_the_state_folder_is_never_served(net, start, folder, state):
+    (folder / state).mkdir(parents=True)
+    (folder / state / "bans").touch()
+    library = start(state=folder / state)
+    assert (library.latest(), library.problems()) == ({}, {})
+
+
+def test_levels_take_turns_but_a_new_one_does_not_wait(net, start, folder, monkeypatch):
+    for n in range(20):
+        (folder / str(n)).mkdir()
+        for file in "abcdefg":
+            (folder / str(n) / file).write_text("old")
+    monkeypatch.setattr(_originals, "_FILES_EACH_POLL", 20)
+    library, walk, walked = start(), _originals.walk, []
+    monkeypatch.setattr(_originals, "walk", lambda *x: walked.append(x) or walk(*x))
+    net.advance(4.1)
+    assert len(walked) == 4
+    (folder / "new.zip").write_bytes(level_zip())
+    (folder / "9" / "a").write_text("new!")
+    net.advance(4)
+    assert library.get("new") and library.get("9").read("a") == b"old"
+    net.advance(20)
+    assert library.get("9").read("a") == b"new!"
