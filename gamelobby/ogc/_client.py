@@ -5,19 +5,21 @@ from collections.abc import Callable
 from typing import Any
 
 from gamelobby.errors import Unreachable
-from gamelobby.net._client import ClientSocket
-from gamelobby.net._timing import Periodic
+from gamelobby.net import ClientSocket
 from gamelobby.ogc import _wire as wire
 from gamelobby.ogc._wire import DEFAULT_PORT, Entry
+from gamelobby.tools import Periodic
 
 # Asking again renews the watch and repairs what was lost, as BomberClone does.
 _ASK_SECONDS = 30
-# A game that so many whole lists have left out is gone, though no DELENTRY came.
+# The list's name is looked up again this often, in case it has moved.
+_LOOK_UP_SECONDS = 5 * _ASK_SECONDS
+# A game that is missing from this many lists in a row is gone, and its DELENTRY lost.
 _MISSED_LISTS = 8
 # A list that is still arriving brings at least this many games in a quiet period.
-# Fewer are just newcomers, which a busy list never stops having.
+# Fewer are taken for new games, which never stop coming on a busy list.
 _STILL_ARRIVING = 4
-# More than any real list. It bounds what a hostile server can make us hold.
+# This is more than any real list has. It bounds what a hostile server can make us hold.
 _MAX_ENTRIES = 200_000
 _RECEIVE_BUFFER = 1024 * 1024
 
@@ -27,23 +29,37 @@ OnChange = Callable[[Entry | None, Entry | None], object]
 class Watch:
     """A list that keeps itself up to date. :func:`watch` makes one."""
 
-    def __init__(self, reactor: Any, game: bytes | None, on_change: OnChange) -> None:
+    def __init__(
+        self,
+        reactor: Any,
+        socket: ClientSocket[wire.Reply],
+        game: bytes | None,
+        on_change: OnChange,
+    ) -> None:
         #: The games, by id.
         self.games: dict[int, Entry] = {}
         self._on_change = on_change
         self._request = wire.encode(wire.ListGames(game))
-        self._socket = ClientSocket(reactor, wire.decode_reply, self._heard)
+        self._socket = socket
         self._timer = Periodic(reactor, _ASK_SECONDS, self._renew)
         self._reactor = reactor
         self._missed: Counter[int] = Counter()
         self._heard_at = 0.0
         self._arrivals = 0
+        socket.deliver = self._heard
+        socket.follow(_LOOK_UP_SECONDS)
+        self._timer.start(now=True)
+
+    @property
+    def trouble(self) -> Unreachable | None:
+        """What the network reports to be wrong with the list, or ``None``."""
+        return self._socket.trouble
 
     def _ask(self) -> None:
         self._socket.send(self._request)
 
     def _renew(self) -> None:
-        # Only if the last list has come to its end does it show what is missing.
+        # A list that is still arriving does not show which games are missing.
         if self._reactor.seconds() - self._heard_at > 1:
             self._missed.update(self.games.keys())
             for id in [id for id, n in self._missed.items() if n > _MISSED_LISTS]:
@@ -79,11 +95,11 @@ class Watch:
         end = self._reactor.seconds() + timeout
         if not await self._socket.wait(quiet) and not self.games:
             self._ask()  # The request itself may have been lost.
-        while not self._socket.refused and await self._socket.wait(quiet):
+        while not self.trouble and await self._socket.wait(quiet):
             if self._reactor.seconds() > end:
                 raise Unreachable(f"the list was still arriving after {timeout:g} s")
-        if self._socket.refused:
-            raise self._socket.silence()
+        if self.trouble:
+            raise self.trouble
 
     async def close(self) -> None:
         """Tell the server to stop sending."""
@@ -106,11 +122,9 @@ async def watch(
     :param on_change: Called with the entry before and after each change: the
         first is ``None`` for an addition, the second for a removal.
     """
-    watching = Watch(reactor, game, on_change)
-    await watching._socket.connect(host, port)
-    watching._socket.make_room(_RECEIVE_BUFFER)
-    watching._timer.start(now=True)
-    return watching
+    socket = ClientSocket(reactor, wire.decode_reply, receive_buffer=_RECEIVE_BUFFER)
+    await socket.connect(host, port)
+    return Watch(reactor, socket, game, on_change)
 
 
 async def list_games(

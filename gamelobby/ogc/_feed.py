@@ -5,24 +5,20 @@ A feed logs one game's changes, or all games'. A watcher is only a position in
 that log: at its start it gets the whole list, and at its end just the news.
 """
 
+import itertools
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
-from gamelobby.interfaces import IRegistry
-from gamelobby.net._address import Socket
-from gamelobby.net._bounded import Bounded
-from gamelobby.net._view import View
-from gamelobby.ogc._wire import Entry
-from gamelobby.registry import Listing
-
-_REMEMBERED_REMOVALS = 16384
+from gamelobby.net import Socket
+from gamelobby.tools import FairTable
 
 
 class Log:
-    """Ids in the order of their latest mention, each with a rising stamp."""
+    """A set of ids in the order of their latest mention, each with a rising stamp."""
 
     def __init__(self, ids: Iterable[int] = ()) -> None:
+        # The arrays also hold earlier mentions, until those are half of them.
         self._ids = array("q", ids)
         self.end = len(self._ids)
         self._stamps = array("q", range(1, self.end + 1))
@@ -30,6 +26,9 @@ class Log:
 
     def __len__(self) -> int:
         return len(self._latest)
+
+    def __contains__(self, id: int) -> bool:
+        return id in self._latest
 
     def add(self, id: int) -> None:
         self.discard(id)
@@ -51,109 +50,112 @@ class Log:
         return None
 
     def since(self, stamp: int) -> Iterator[int]:
+        """Yield every id that follows *stamp*."""
         while found := self.after(stamp):
             stamp, id = found
             yield id
 
 
 class Feed:
-    def __init__(self, game: bytes | None, ids: Iterable[int]) -> None:
+    """
+    The games that some watchers follow, and the news of them.
+
+    :ivar game: The game's name in lower case, or ``None`` for all games.
+    :ivar listed: The ids of the games, in the order of their latest changes.
+    :ivar removed: The ids of those that have lately gone.
+    :ivar watchers: How many watchers follow it.
+    :ivar idle: The watchers that have heard everything, and must be woken for more.
+    """
+
+    def __init__(self, game: bytes | None, ids: Iterable[int] = ()) -> None:
         self.game = game
         self.listed = Log(ids)
         self.removed = Log()
         self.watchers = 0
-        # Those who have heard everything, and must be woken for more.
         self.idle: dict[Socket, None] = {}
 
+    def mention(self, id: int, origin: str, official: bool) -> None:
+        """Take in a game that is new or has changed."""
+        self.removed.discard(id)
+        self.listed.add(id)
 
-class Feeds:
+    def drop(self, id: int) -> None:
+        """Take in a game's removal."""
+        self.listed.discard(id)
+
+
+class Lineup(Feed):
     """
-    Logs the registry's changes in each feed that has been asked for.
+    A feed that holds only as many games as a small browser has room for.
 
-    :param wake: Called for each idle watcher of a feed that has news.
-    :ivar removals: The game and host of each id in a log of removals.
+    The places are spread over addresses: a newcomer takes one from an address that
+    has at least two more than its own. Otherwise a game keeps its place, whatever
+    changes in it, and the others wait. Official games go first.
+
+    Its log of removals stays empty, since its watchers know which games they hold.
     """
 
-    def __init__(self, registry: IRegistry, wake: Callable[[Socket], object]) -> None:
-        self.removals: Bounded[int, tuple[bytes, str]] = Bounded(_REMEMBERED_REMOVALS)
-        self._registry = registry
-        self._wake = wake
-        self._feeds: dict[bytes | None, Feed] = {}
+    def __init__(self, game: bytes, places: int) -> None:
+        super().__init__(game)
+        self._places = places
+        # The origin of each game. An official game belongs to none.
+        self._origins: dict[int, str | None] = {}
+        # The games that have a place, other than official ones.
+        self._placed: FairTable[int, None] = FairTable(places)
+        self._waiting: dict[str | None, dict[int, None]] = {}
 
-    def join(self, game: bytes | None) -> Feed:
-        if game not in self._feeds:
-            self._feeds[game] = Feed(game, self._registry.ids(game))
-        self._feeds[game].watchers += 1
-        return self._feeds[game]
+    def mention(self, id: int, origin: str, official: bool) -> None:
+        owner = None if official else origin
+        if id not in self._origins or self._origins[id] != owner:
+            self._forget(id)
+            self._origins[id] = owner
+            self._waiting.setdefault(owner, {})[id] = None
+            if len(self.listed) == self._places:
+                self._make_room_for(owner)
+            self._fill_place()
+        elif id in self.listed:
+            self.listed.add(id)
 
-    def leave(self, feed: Feed) -> None:
-        feed.watchers -= 1
-        self._tidy(feed)
+    def drop(self, id: int) -> None:
+        self._forget(id)
+        self._fill_place()
 
-    def entry(self, view: View, id: int) -> Entry | None:
-        """Make the ENTRY for an id, if that game is in view."""
-        listing = self._registry.get(id)
-        if listing is None or (host := view.show(listing.host)) is None:
-            return None
-        nettype = listing.details.get("nettype") or ("UDP6" if ":" in host else "UDP4")
-        return Entry(
-            id,
-            host,
-            listing.port,
-            listing.game or b"unknown",
-            listing.version,
-            str(nettype),
-            listing.name or b"Unnamed game",  # BomberClone cannot join one without.
-            listing.status,
-            listing.players,
-            listing.max_players,
-        )
+    def _forget(self, id: int) -> None:
+        if id in self.listed:
+            self.listed.discard(id)
+            self._placed.pop(id)
+        elif id in self._origins:
+            self._stop_waiting(id)
+        self._origins.pop(id, None)
 
-    def was_in_view(self, view: View, removed: int) -> bool:
-        return view.show(self.removals[removed][1]) is not None
+    def _stop_waiting(self, id: int) -> None:
+        queue = self._waiting[self._origins[id]]
+        del queue[id]
+        if not queue:
+            del self._waiting[self._origins[id]]
 
-    def changed(self, id: int, before: Listing | None, after: Listing | None) -> None:
-        if not self._feeds:
+    def _make_room_for(self, newcomer: str | None) -> None:
+        if not self._placed:
             return
-        game = after.game.lower() if after else None
-        if before and before.game.lower() != game:
-            # The feed of all games keeps a listing that merely changes its game.
-            self.log_removal(id, before.game.lower(), before.host, with_all=not after)
-        if after and (game in self._feeds or None in self._feeds):
-            for feed in self._of(game):
-                feed.removed.discard(id)
-                feed.listed.add(id)
-                self._wake_idle(feed)
+        shares = self._placed.shares
+        greediest = shares.greediest()
+        if newcomer is None or shares[greediest] >= shares[newcomer] + 2:
+            id = self._placed.keys_of(greediest)[-1]
+            self.listed.discard(id)
+            self._placed.pop(id)
+            self._waiting.setdefault(greediest, {})[id] = None
 
-    def log_removal(self, id: int, game: bytes, host: str, with_all: bool) -> None:
-        feeds = self._of(game, with_all)
-        if any(feed.watchers for feed in feeds):
-            if id in self.removals:
-                self._unlog(id, self.removals[id][0])
-            if oldest := self.removals.put(id, (game, host)):
-                self._unlog(oldest[0], oldest[1][0])
-        for feed in feeds:
-            feed.listed.discard(id)
-            if feed.watchers:
-                feed.removed.add(id)
-                self._wake_idle(feed)
-            self._tidy(feed)
-
-    def _of(self, game: bytes | None, with_all: bool = True) -> list[Feed]:
-        keys = (game, None) if with_all else (game,)
-        return [self._feeds[key] for key in keys if key in self._feeds]
-
-    def _unlog(self, id: int, game: bytes) -> None:
-        for feed in self._of(game):
-            feed.removed.discard(id)
-
-    def _wake_idle(self, feed: Feed) -> None:
-        for socket in feed.idle:
-            self._wake(socket)
-        feed.idle.clear()
-
-    def _tidy(self, feed: Feed) -> None:
-        # A feed outlives its watchers: building one takes a pass over the list,
-        # which nobody should be able to demand again and again.
-        if not feed.watchers and not feed.listed:
-            del self._feeds[feed.game]
+    def _fill_place(self) -> None:
+        """Give a free place to an official game, or to the origin that has fewest."""
+        if not self._waiting or len(self.listed) == self._places:
+            return
+        # Only the first few waiting origins are compared. They outnumber the places, so
+        # one of them holds none, and no origin further back could hold fewer.
+        first = itertools.islice(self._waiting, self._places + 1)
+        shares = self._placed.shares
+        owner = None if None in self._waiting else min(first, key=shares.__getitem__)
+        id = next(iter(self._waiting[owner]))
+        self._stop_waiting(id)
+        self.listed.add(id)
+        if owner is not None:
+            self._placed.put(id, None, owner)

@@ -1,24 +1,24 @@
 """OGC as a part of ``twistd gamelobby``."""
 
-from typing import Any
-
 from twisted.application.service import IService, MultiService
 from twisted.plugin import IPlugin
 from zope.interface import implementer
 
-from gamelobby.interfaces import IProtocolPlugin
-from gamelobby.ogc._announcer import Announcer
+from gamelobby.interfaces import ILobby, IProtocolPlugin
 from gamelobby.ogc._server import OGCServer
 from gamelobby.ogc._settings import OGCSettings
+from gamelobby.ogc._upstream import Announcer
 
 
 @implementer(IPlugin, IProtocolPlugin)
 class OGCPlugin:
+    """The plugin that runs an :class:`OGCServer`, and ``--ogc-announce``."""
+
     name = "ogc"
     title = "Open Game Cache"
     settings: type = OGCSettings
 
-    def makeService(self, settings: OGCSettings, lobby: Any) -> IService:
+    def makeService(self, settings: OGCSettings, lobby: ILobby) -> IService:
         service = MultiService()
         if settings.enabled:
             service = lobby.listen(OGCServer(lobby, settings), settings.port)

@@ -6,14 +6,13 @@ from types import MappingProxyType
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
-from gamelobby._lobby import Lobby
-from gamelobby.net import DatagramServer, Peer
-from gamelobby.net._address import Network
+from gamelobby.interfaces import ILobby
+from gamelobby.net import DatagramServer, Network, Peer
 from gamelobby.ogc import _wire as wire
-from gamelobby.ogc._browsers import Browsers
 from gamelobby.ogc._settings import OGCSettings
+from gamelobby.ogc._watcher_table import WatcherTable
 from gamelobby.registry import Listing
-from gamelobby.registry._listing import shared
+from gamelobby.tools import interned
 
 _DETAILS = {each: MappingProxyType({"nettype": each}) for each in wire.NETTYPES}
 
@@ -23,22 +22,30 @@ def _key(transport: bytes, game: bytes, netname: bytes) -> bytes:
 
 
 class OGCServer(DatagramServer[wire.Request]):
-    """A listing's ``data`` is the port of the socket that last announced it."""
+    """
+    The Open Game Cache server, a ``DatagramProtocol``.
+
+    Hosts announce their games to it, and browsers get every game in the lobby's
+    registry, whichever protocol listed it, followed by the changes.
+    """
 
     name = "ogc"
-    decode = staticmethod(wire.decode_request)
 
-    def __init__(self, lobby: Lobby, settings: OGCSettings) -> None:
+    def __init__(self, lobby: ILobby, settings: OGCSettings | None = None) -> None:
         super().__init__(lobby)
-        self._settings = settings
+        self._settings = settings = settings or OGCSettings()
+        self._encoding = lobby.text_encoding
         self._registry = lobby.registry
-        self._browsers = Browsers(self, lobby, settings)
+        self._watchers = WatcherTable(self, lobby, settings)
 
     def startProtocol(self) -> None:
-        self._browsers.start()
+        self._watchers.start()
 
     def stopProtocol(self) -> None:
-        self._browsers.stop()
+        self._watchers.stop()
+
+    def decode(self, datagram: bytes) -> wire.Request:
+        return wire.decode_request(datagram, self._encoding)
 
     def handle(self, message: wire.Request, peer: Peer) -> None:
         match message:
@@ -47,9 +54,9 @@ class OGCServer(DatagramServer[wire.Request]):
             case wire.Quit():
                 self._quit(message, peer)
             case wire.ListGames(game):
-                self._browsers.ask(peer, game and game.lower())
+                self._watchers.ask(peer, game and game.lower())
             case wire.ListQuit():
-                self._browsers.drop(peer._socket)
+                self._watchers.drop(peer.socket)
 
     def _game(self, game: wire.Game, peer: Peer) -> None:
         transport = b"tcp" if game.nettype.startswith("TCP") else b"udp"
@@ -58,14 +65,15 @@ class OGCServer(DatagramServer[wire.Request]):
             host=peer.host,
             port=game.port or peer.port,
             key=_key(transport, game.game, game.netname),
-            game=shared(game.game),
+            game=interned(game.game),
             name=game.netname,
-            version=shared(game.version),
-            status=shared(game.status),
+            version=interned(game.version),
+            status=interned(game.status),
             players=game.players,
             max_players=game.max_players,
             details=_DETAILS[game.nettype],
-            data=shared(b"%d" % peer.port),
+            # A bare QUIT removes only what was last announced from its own port.
+            data=interned(b"%d" % peer.port),
         )
         self._registry.publish(listing, self._settings.expiry)
 
@@ -74,19 +82,20 @@ class OGCServer(DatagramServer[wire.Request]):
         # that spoke for its whole address, it would delist its neighbours.
         owner = b"%d" % peer.port
         named = [_key(each, quit.game, quit.netname) for each in (b"udp", b"tcp")]
-        for entry in self._registry.entries(peer._source.origin):
-            listing = entry.listing
+        for id in self._registry.ids_at(peer.origin):
+            listing = self._registry.get(id, hidden=True)
+            assert listing is not None
             meant = listing.key in named if quit.game else listing.data == owner
             if meant and listing.protocol == self.name and listing.host == peer.host:
-                self._registry.remove(entry.id)
+                self._registry.remove(id)
 
-    def _evict(self, network: Network) -> None:
-        self._browsers.evict(network)
+    def range_banned(self, network: Network) -> None:
+        self._watchers.drop_range(network)
 
     def reconfigure(self, settings: OGCSettings) -> None:
-        self._settings = self._browsers.settings = settings
+        self._settings = self._watchers.settings = settings
 
     def metrics(self) -> Iterable[Metric]:
         yield GaugeMetricFamily(
-            "gamelobby_ogc_watchers", "Browsers that get updates.", len(self._browsers)
+            "gamelobby_ogc_watchers", "Browsers that get updates.", len(self._watchers)
         )

@@ -3,7 +3,7 @@
 import attrs
 
 from gamelobby.config import PartSettings, setting
-from gamelobby.net._address import split_host_port
+from gamelobby.net import split_host_port
 from gamelobby.ogc._wire import DEFAULT_PORT
 
 # BomberClone writes past the end of a table from its 65th entry on.
@@ -19,6 +19,8 @@ def _parse_cap(text: str) -> tuple[bytes, int]:
 
 @attrs.frozen(kw_only=True)
 class OGCSettings(PartSettings):
+    """The settings of an :class:`OGCServer`."""
+
     port: int = setting(DEFAULT_PORT, "The UDP port.", low=0, high=65535)
     expiry: float = setting(
         1800,
@@ -54,4 +56,5 @@ class OGCSettings(PartSettings):
         return self.enabled or bool(self.announce)
 
     def cap_for(self, game: bytes) -> int | None:
+        """Return how many entries a game's browser can hold, if that is limited."""
         return (_KNOWN_CAPS | dict(self.cap)).get(game)

@@ -3,9 +3,10 @@
 from collections import deque
 from collections.abc import Iterator
 
+from gamelobby.interfaces import IRegistry
 from gamelobby.net import Peer
-from gamelobby.net._view import View
-from gamelobby.ogc._feed import Feeds
+from gamelobby.ogc._feed import Feed
+from gamelobby.ogc._news import News
 from gamelobby.ogc._wire import DelEntry, Entry, Reply
 
 # A DELENTRY is repeated for this many later requests, since only that removes
@@ -14,105 +15,120 @@ _REPEATS = 3
 
 
 class Watcher:
-    """A browser with room for any number of games."""
+    """
+    A browser that is sent a list and then its changes, with room for any number.
 
-    # Of its latest request.
-    peer: Peer
-    view: View
-    deadline: float
+    :ivar peer: Where its latest request came from.
+    :ivar deadline: When the watch ends, unless it asks again.
+    :ivar unsent: A reply that has been chosen, and waits for the budget.
+    :ivar held: The ids on its screen. Only a :class:`CappedWatcher` keeps them.
+    """
 
-    def __init__(self, feeds: Feeds, game: bytes | None) -> None:
-        self.feed = feed = feeds.join(game)
-        # A reply that has been chosen, and waits for the budget.
+    def __init__(self, registry: IRegistry, news: News, feed: Feed, peer: Peer) -> None:
+        self.feed = feed
+        self.peer = peer
+        self.deadline = self.last_turn = 0.0
         self.unsent: bytes | None = None
-        # The ids on its screen, which only a CappedWatcher keeps count of.
         self.held: dict[int, None] = {}
-        self._feeds = feeds
-        self._listed = feed.listed.end
-        self._removed = feed.removed.end
-        self._asked_at: deque[int] = deque([self._removed], maxlen=_REPEATS)
+        self._registry = registry
+        self._news = news
+        # Its positions in the feed's two logs.
+        self._listed, self._removed = feed.listed.end, feed.removed.end
+        self._removed_at_requests = deque([self._removed], maxlen=_REPEATS)
         self._wants_list = False
 
     def ask(self) -> None:
-        """Owe the whole list, and the recent removals."""
-        oldest = self._asked_at[0]
-        self._asked_at.append(self._removed)
+        """Note that it has asked, and so is owed the list and the recent removals."""
+        oldest = self._removed_at_requests[0]
+        self._removed_at_requests.append(self._removed)
         self._removed = min(oldest, self._removed)
         self._wants_list = True
 
-    def behind(self) -> bool:
+    def is_behind(self) -> bool:
+        """Say whether it is still owed anything but removals."""
         return bool(
             self._wants_list or self.unsent or self.feed.listed.after(self._listed)
         )
 
     @property
     def removals_heard(self) -> int:
-        """Its place in the feed's log of removals."""
+        """Its place in the feed's log of removals, not counting one that is unsent."""
         return self._removed - bool(self.unsent and self.unsent.startswith(b"DEL"))
 
     def replies(self) -> Iterator[Reply | None]:
         """Yield what is owed, removals first. ``None`` is a step that found nothing."""
-        while found := self.feed.removed.after(self._removed):
-            self._removed, id = found
-            yield DelEntry(id) if self._forget(id) else None
-        self._removed = self.feed.removed.end
-        yield from self._entries()
-
-    def _entry(self, id: int) -> Entry | None:
-        return self._feeds.entry(self.view, id)
-
-    def _forget(self, id: int) -> bool:
-        return self._feeds.was_in_view(self.view, id)
-
-    def _changes(self) -> Iterator[int]:
-        while found := self.feed.listed.after(self._listed):
-            self._listed, id = found
-            yield id
-
-    def _entries(self) -> Iterator[Reply | None]:
+        yield from self._removals()
         # A list in progress is finished before it starts again. Otherwise one
         # that the budget slows down would never reach its end.
-        yield from map(self._entry, self._changes())
+        yield from self._changes()
         if self._wants_list:
             self._wants_list, self._listed = False, 0
-            yield from map(self._entry, self._changes())
+            yield from self._changes()
+
+    def _removals(self) -> Iterator[Reply | None]:
+        while found := self.feed.removed.after(self._removed):
+            self._removed, id = found
+            _, host = self._news.removals[id]
+            yield DelEntry(id) if self.peer.view.show(host) else None
+        self._removed = self.feed.removed.end
+
+    def _changes(self) -> Iterator[Reply | None]:
+        while found := self.feed.listed.after(self._listed):
+            self._listed, id = found
+            yield self._entry(id)
+        self._listed = self.feed.listed.end
+
+    def _entry(self, id: int) -> Entry | None:
+        """Make the ENTRY for an id, if this browser can reach that game."""
+        listing = self._registry.get(id)
+        if listing is None or (host := self.peer.view.show(listing.host)) is None:
+            return None
+        nettype = listing.details.get("nettype") or ("UDP6" if ":" in host else "UDP4")
+        return Entry(
+            id,
+            host,
+            listing.port,
+            listing.game or b"unknown",
+            listing.version,
+            str(nettype),
+            listing.name or b"Unnamed game",  # BomberClone cannot join one without.
+            listing.status,
+            listing.players,
+            listing.max_players,
+        )
 
 
 class CappedWatcher(Watcher):
-    """A browser with room for *cap* games. A removal makes room for another."""
+    """
+    A browser with room for only so many games, which follows a lineup.
 
-    def __init__(self, feeds: Feeds, game: bytes, cap: int) -> None:
-        super().__init__(feeds, game)
-        self._cap = cap
-        self._dropped: deque[int] = deque(maxlen=2 * cap)
-        self._restate: list[int] = []
-        # Games up to here in the log are held, or cannot be shown.
-        self._considered = 0
+    It is sent a DELENTRY for each game that it holds and that has left the lineup,
+    before any ENTRY. So it never holds more than the lineup has places.
+    """
 
-    def _forget(self, id: int) -> bool:
-        if id in self.held:
+    def __init__(self, registry: IRegistry, news: News, feed: Feed, peer: Peer) -> None:
+        super().__init__(registry, news, feed, peer)
+        # The games taken from it, each with how often that is still to be repeated.
+        self._dropped: dict[int, int] = {}
+        self._to_repeat: list[int] = []
+
+    def ask(self) -> None:
+        self._wants_list = True
+        self._to_repeat = list(reversed(self._dropped))
+        self._dropped = {id: n - 1 for id, n in self._dropped.items() if n > 1}
+
+    def _removals(self) -> Iterator[Reply | None]:
+        for id in [id for id in self.held if id not in self.feed.listed]:
+            if len(self._dropped) > 2 * max(len(self.held), len(self.feed.listed), 64):
+                del self._dropped[next(iter(self._dropped))]
             del self.held[id]
-            self._dropped.append(id)
-        return id in self._dropped
+            self._dropped[id] = _REPEATS
+            yield DelEntry(id)
+        while self._to_repeat:
+            id = self._to_repeat.pop()
+            yield None if id in self.held else DelEntry(id)
 
-    def _state(self, id: int) -> Reply | None:
-        if id not in self.held:
-            return None
-        if entry := self._entry(id):
-            return entry
-        self._forget(id)
-        return DelEntry(id)
-
-    def _entries(self) -> Iterator[Reply | None]:
-        if self._wants_list and not self._restate:
-            self._wants_list, self._restate = False, list(reversed(self.held))
-        while self._restate:
-            yield self._state(self._restate.pop())
-        yield from map(self._state, self._changes())
-        log = self.feed.listed
-        while len(self.held) < self._cap and (found := log.after(self._considered)):
-            self._considered, id = found
-            entry = None if id in self.held else self._entry(id)
-            if entry:
-                self.held[id] = None
-            yield entry
+    def _entry(self, id: int) -> Entry | None:
+        if entry := super()._entry(id):
+            self.held[id] = None
+        return entry

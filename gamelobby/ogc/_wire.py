@@ -3,6 +3,7 @@
 import attrs
 
 from gamelobby.errors import MalformedDatagram
+from gamelobby.text import cut
 
 DEFAULT_PORT = 11111
 
@@ -41,7 +42,7 @@ class Game:
 
 @attrs.frozen
 class Quit:
-    """With no *game*, this is the bare ``QUIT:``."""
+    """``QUIT``: a host removes a game. With no *game*, it is the bare ``QUIT:``."""
 
     game: bytes = b""
     netname: bytes = b""
@@ -49,14 +50,14 @@ class Quit:
 
 @attrs.frozen
 class ListGames:
-    """With no *game*, this is ``LISTALL:``."""
+    """``LISTGAMES``: a browser wants a list. With no *game*, it is ``LISTALL:``."""
 
     game: bytes | None
 
 
 @attrs.frozen
 class ListQuit:
-    pass
+    """``LISTQUIT``: a browser wants no more updates."""
 
 
 @attrs.frozen
@@ -77,6 +78,8 @@ class Entry:
 
 @attrs.frozen
 class DelEntry:
+    """``DELENTRY``: a game has left the list."""
+
     id: int
 
 
@@ -106,7 +109,7 @@ def _port(field: bytes) -> int:
     return port
 
 
-def _game(fields: list[bytes]) -> Game:
+def _game(fields: list[bytes], encoding: str) -> Game:
     if len(fields) < 7:
         raise MalformedDatagram(f"GAME needs 7 fields between tabs, not {len(fields)}")
     game, version, netname, net, players, max_players, status = fields[:7]
@@ -120,31 +123,34 @@ def _game(fields: list[bytes]) -> Game:
             " with a colon and a port"
         )
     return Game(
-        game=game[:NAME_BYTES],
-        netname=netname[:NAME_BYTES],
+        game=cut(game, NAME_BYTES, encoding),
+        netname=cut(netname, NAME_BYTES, encoding),
         port=_port(digits) if colon else None,
         nettype=nettype,
-        version=version[:VERSION_BYTES],
-        status=status[:NAME_BYTES],
+        version=cut(version, VERSION_BYTES, encoding),
+        status=cut(status, NAME_BYTES, encoding),
         players=min(_number(players, "GAME's player count"), MAX_COUNT),
         max_players=min(_number(max_players, "GAME's player limit"), MAX_COUNT),
     )
 
 
-def decode_request(datagram: bytes) -> Request:
+def decode_request(datagram: bytes, encoding: str = "utf-8") -> Request:
+    """Read what a host or a browser sent. Text that is too long is cut."""
     match _split(datagram):
         case b"GAME", fields:
-            return _game(fields)
+            return _game(fields, encoding)
         case b"QUIT", [b"", *_]:
             return Quit()
         case b"QUIT", [game, netname, *_]:
-            return Quit(game[:NAME_BYTES], netname[:NAME_BYTES])
+            return Quit(
+                cut(game, NAME_BYTES, encoding), cut(netname, NAME_BYTES, encoding)
+            )
         case b"QUIT", _:
             raise MalformedDatagram("QUIT needs both game and netname, or neither")
         case b"LISTGAMES" | b"LISTGAME", [game, *_]:
             if not game:
                 raise MalformedDatagram("LISTGAMES names no game")
-            return ListGames(game[:NAME_BYTES])
+            return ListGames(cut(game, NAME_BYTES, encoding))
         case b"LISTALL", _:
             return ListGames(None)
         case b"LISTQUIT", _:
@@ -154,20 +160,10 @@ def decode_request(datagram: bytes) -> Request:
 
 
 def decode_reply(datagram: bytes) -> Reply:
+    """Read what the server sent."""
     match _split(datagram):
-        case b"ENTRY", [
-            id,
-            host,
-            port,
-            game,
-            version,
-            net,
-            name,
-            status,
-            now,
-            most,
-            *_,
-        ]:
+        case b"ENTRY", fields if len(fields) >= 10:
+            id, host, port, game, version, net, name, status, now, most = fields[:10]
             return Entry(
                 _number(id, "the id"),
                 host.decode("ascii", "replace"),
@@ -186,27 +182,27 @@ def decode_reply(datagram: bytes) -> Reply:
             raise MalformedDatagram("it is neither a whole ENTRY nor a DELENTRY")
 
 
-def _text(text: bytes, size: int = NAME_BYTES) -> bytes:
-    return text[:size].translate(_SEPARATORS)
-
-
 def _count(count: int) -> int:
     return max(0, min(count, MAX_COUNT))
 
 
-def encode(message: Request | Reply) -> bytes:
-    """Whatever the text, each field stays in its place and within its size."""
+def encode(message: Request | Reply, encoding: str = "utf-8") -> bytes:
+    """Write a message. Whatever its text, each field keeps its place and its size."""
+
+    def field(text: bytes, size: int = NAME_BYTES) -> bytes:
+        return cut(text, size, encoding).translate(_SEPARATORS)
+
     match message:
         case Entry():
             return b"ENTRY:%d\t%b\t%d\t%b\t%b\t%b\t%b\t%b\t%d\t%d" % (
                 message.id,
                 message.host.encode(),
                 message.port,
-                _text(message.game, SHOWN_NAME_BYTES),
-                _text(message.version, VERSION_BYTES),
-                _text(message.nettype.encode(), 4),
-                _text(message.netname, SHOWN_NAME_BYTES),
-                _text(message.status, STATUS_BYTES),
+                field(message.game, SHOWN_NAME_BYTES),
+                field(message.version, VERSION_BYTES),
+                field(message.nettype.encode(), 4),
+                field(message.netname, SHOWN_NAME_BYTES),
+                field(message.status, STATUS_BYTES),
                 _count(message.players),
                 _count(message.max_players),
             )
@@ -214,18 +210,18 @@ def encode(message: Request | Reply) -> bytes:
             return b"DELENTRY:%d" % id
         case Game():
             return b"GAME:%b\t%b\t%b\t%b%b\t%d\t%d\t%b" % (
-                _text(message.game),
-                _text(message.version, VERSION_BYTES),
-                _text(message.netname),
-                _text(message.nettype.encode()),
+                field(message.game),
+                field(message.version, VERSION_BYTES),
+                field(message.netname),
+                field(message.nettype.encode()),
                 b"" if message.port is None else b":%d" % message.port,
                 _count(message.players),
                 _count(message.max_players),
-                _text(message.status, STATUS_BYTES),
+                field(message.status, STATUS_BYTES),
             )
         case Quit(game, netname):
-            return b"QUIT:%b\t%b" % (_text(game), _text(netname)) if game else b"QUIT:"
+            return b"QUIT:%b\t%b" % (field(game), field(netname)) if game else b"QUIT:"
         case ListGames(game):
-            return b"LISTALL:" if game is None else b"LISTGAMES:" + _text(game)
+            return b"LISTALL:" if game is None else b"LISTGAMES:" + field(game)
         case ListQuit():
             return b"LISTQUIT:"

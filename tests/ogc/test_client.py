@@ -5,7 +5,7 @@ import pytest
 
 from gamelobby import ogc
 from gamelobby.errors import Unreachable
-from gamelobby.net._timing import Periodic
+from gamelobby.tools import Periodic
 from tests.support import fill, games
 
 GAME = ogc.Game(game=b"Tetris", netname=b"Alice", port=5000, players=1, max_players=2)

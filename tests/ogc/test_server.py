@@ -212,3 +212,24 @@ def test_an_evicted_bomberclone_is_still_held_to_64(net):
     again = evicted.ask(SENT["listgames"], wait=1)
     assert ids(again, b"DELENTRY:") == [listed[30]]
     assert sorted(ids(again)) == listed[:30] + listed[31:65]
+
+
+def test_a_reload_reaches_the_watchers_settings(net, tmp_path):
+    file = tmp_path / "g.toml"
+    file.write_text("")
+    server = net.serve("--no-potato", f"--config={file}")
+    file.write_text("[ogc]\nwatch = 5")
+    server.admin("reload")
+    browser = Socket(net, server, "ogc")
+    browser.ask(b"LISTALL:", wait=6)
+    fill(server, 1)
+    assert browser.take(1) == []
+
+
+def test_no_delentry_names_a_game_that_the_asker_cannot_see(server, sock):
+    outsider, neighbour = sock("100.9.9.9"), sock("192.168.1.9")
+    id = server.registry.publish(listing(host="192.168.1.2"), 60)
+    for browser in (outsider, neighbour):
+        browser.ask(b"LISTALL:")
+    server.registry.remove(id)
+    assert (outsider.take(1), neighbour.take()) == ([], [b"DELENTRY:1"])

@@ -5,14 +5,12 @@ from twisted.internet.defer import CancelledError, Deferred, DeferredList
 from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
-from gamelobby._lobby import Lobby
 from gamelobby.errors import ConfigError, Unreachable
-from gamelobby.net._address import is_loopback
-from gamelobby.net._client import resolve
-from gamelobby.net._view import HOSTED
+from gamelobby.interfaces import ILobby
+from gamelobby.net import is_loopback, resolve
 from gamelobby.ogc._announce import Announcement, announce
 from gamelobby.ogc._wire import Game
-from gamelobby.registry import Listing
+from gamelobby.registry import HOSTED, Listing
 
 _log = Logger()
 
@@ -20,19 +18,27 @@ _RETRY_SECONDS = 30
 
 
 class Announcer(Service):
-    def __init__(self, lobby: Lobby, host: str, port: int) -> None:
+    """
+    A service that keeps this process's own games listed on one other OGC server.
+
+    That server's name may be unknown at first, so each game has a task that goes on
+    trying. Each kind of trouble is logged once.
+    """
+
+    def __init__(self, lobby: ILobby, host: str, port: int) -> None:
         self._lobby = lobby
         self._host = host
         self._port = port
         self._tasks: dict[int, Deferred[None]] = {}
         self._announced: dict[int, Announcement] = {}
         self._nettype = "UDP4"
+        self._warned: set[str] = set()
 
     def startService(self) -> None:
         Service.startService(self)
         # After a restart the game may be in the registry already, unchanged.
-        for entry in self._lobby.registry.entries(HOSTED):
-            self._changed(entry.id, None, entry.listing)
+        for id in self._lobby.registry.ids_at(HOSTED):
+            self._changed(id, None, self._lobby.registry.get(id))
         self._unsubscribe = self._lobby.registry.subscribe(self._changed)
 
     def stopService(self) -> Deferred[object]:
@@ -66,32 +72,41 @@ class Announcer(Service):
 
     async def _keep_listed(self, id: int) -> None:
         try:
-            self._announced[id] = await self._announce(id)
-            await Deferred()
+            announcement = self._announced[id] = await self._announce(id)
+            # The game may have changed while the name was looked up.
+            self._changed(id, None, self._lobby.registry.get(id))
+            while True:
+                await deferLater(self._lobby.reactor, _RETRY_SECONDS)
+                if announcement.trouble:
+                    self._warn(announcement.trouble)
         except CancelledError:
             if id in self._announced:
                 await self._announced.pop(id).close()
 
     async def _announce(self, id: int) -> Announcement:
-        reactor, warned = self._lobby.reactor, False
+        reactor = self._lobby.reactor
         while True:
             try:
                 address = await resolve(reactor, self._host)
                 self._nettype = "UDP6" if ":" in address else "UDP4"
                 listing = self._lobby.registry.get(id)
-                assert listing is not None  # Or this task would be cancelled.
+                assert listing is not None  # The task is cancelled when it goes.
                 game, source = self._game(listing), self._source_for(address)
                 return await announce(
-                    reactor, address, self._port, game=game, interface=source
+                    reactor, self._host, self._port, game=game, interface=source
                 )
             except (Unreachable, ConfigError) as error:
-                if not warned:
-                    _log.warn("Cannot announce yet: {why}", why=str(error))
-                warned = True
+                self._warn(error)
                 await deferLater(reactor, _RETRY_SECONDS)
 
+    def _warn(self, error: Exception) -> None:
+        if str(error) not in self._warned:
+            self._warned.add(str(error))
+            _log.warn("Cannot announce yet: {why}", why=str(error))
+
     def _source_for(self, address: str) -> str:
-        """The game is listed under the sender's address, so use one it listens on."""
+        """Choose an address that we listen on, since the game is listed under it."""
         usable = [i for i in self._lobby.interfaces if (":" in i) == (":" in address)]
         usable.sort(key=lambda each: is_loopback(each) != is_loopback(address))
-        return usable[0] if usable else ""
+        # The system picks a link-local source by itself, where one can be used.
+        return next((each for each in usable if "%" not in each), "")

@@ -1,0 +1,170 @@
+"""One address, or a few, can hurt only themselves."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gamelobby.ogc._feed import Lineup
+from gamelobby.ogc._watcher import Watcher
+from tests.ogc.captures import SENT
+from tests.support import Socket, fill, game, listing
+from tests.torque.engine import LIST_ALL
+from tests.torque.test_server import fill_torque
+
+
+class Browser(Socket):
+    """It keeps its screen as BomberClone does, and notes the most that it held."""
+
+    def __init__(self, net, server, request=SENT["listgames"], address=None):
+        super().__init__(net, server, "ogc", address)
+        self.screen, self.most = {}, 0
+        self.send(request)
+
+    def datagramReceived(self, datagram, addr):
+        super().datagramReceived(datagram, addr)
+        word, _, fields = datagram.partition(b":")
+        id, *rest = fields.split(b"\t")
+        if word == b"ENTRY":
+            self.screen[id] = rest[5]
+        else:
+            self.screen.pop(id, None)
+        self.most = max(self.most, len(self.screen))
+
+
+def host(net, server, address, name, title=b"BomberClone", **fields):
+    Socket(net, server, "ogc", address, 0).ask(
+        game(name, title, b"UDP4:11000", **fields), wait=0.02
+    )
+
+
+def test_two_addresses_cannot_fill_a_small_browser(net):
+    server = net.serve("--no-potato")
+    early = Browser(net, server)
+    for n in range(64):
+        host(net, server, f"100.6.6.{n % 2}", b"fake %d" % n)
+    for players in (1, 2):
+        for n in range(5):
+            host(net, server, f"100.1.1.{n}", b"real %d" % n, players=players)
+        late = Browser(net, server)
+        net.advance(1)
+        for browser in (early, late):
+            assert sum(b"real" in name for name in browser.screen.values()) == 5
+            assert len(browser.screen) == browser.most == 64
+
+
+def test_an_official_game_always_has_a_place(net):
+    server = net.serve("--no-potato", "--official=100.7.7.7:11000")
+    fill(server, 100, b"BomberClone")
+    browser = Browser(net, server)
+    host(net, server, "100.7.7.7", b"ours")
+    net.advance(1)
+    assert b"ours" in browser.screen.values() and browser.most == 64
+
+
+def test_a_reload_gives_a_waiting_game_an_official_place(net, tmp_path):
+    (file := tmp_path / "g.toml").touch()
+    server = net.serve("--no-potato", f"--config={file}")
+    fill(server, 64, b"BomberClone")
+    browser = Browser(net, server)
+    host(net, server, "100.7.7.7", b"ours")
+    net.advance(1)
+    assert b"ours" not in browser.screen.values()
+    file.write_text('official = "100.7.7.7:11000"')
+    server.admin("reload")
+    net.advance(1)
+    assert b"ours" in browser.screen.values() and browser.most == 64
+
+
+@given(
+    st.lists(
+        st.tuples(st.integers(1, 12), st.sampled_from(["up", "up", "star", "gone"]))
+    )
+)
+def test_a_lineup_is_always_full_and_fair(steps):
+    lineup, known = Lineup(b"g", 4), {}
+    for id, step in steps:
+        origin = "aaaaaabbbccde"[id]
+        if step == "gone":
+            lineup.drop(id)
+            known.pop(id, None)
+        else:
+            known[id] = None if step == "star" else origin
+            lineup.mention(id, origin, step == "star")
+        shown = [known[id] for id in lineup.listed.since(0)]
+        waiting = {owner for id, owner in known.items() if id not in lineup.listed}
+        assert len(shown) == min(4, len(known))
+        for owner in set(shown) - {None}:
+            assert None not in waiting
+            assert all(shown.count(owner) <= shown.count(w) + 1 for w in waiting)
+
+
+def test_an_update_that_no_watcher_holds_wakes_none(net, monkeypatch):
+    server = net.serve("--no-potato")
+    fill(server, 65, b"BomberClone")
+    browsers = [Browser(net, server) for _ in range(20)]
+    net.advance(1)
+    monkeypatch.setattr(Watcher, "replies", lambda self: pytest.fail("it was woken"))
+    fill(server, 2, b"BomberClone", first=64, players=3)
+    net.advance(1)
+    assert [len(browser.take()) for browser in browsers] == [64] * 20
+
+
+@pytest.mark.parametrize("churn", ["updates", "comings and goings"])
+def test_a_restless_host_does_not_spend_the_watchers_budgets(net, churn):
+    server = net.serve("--no-potato", "--list-burst=16384")
+    browser = Browser(net, server, b"LISTALL:")
+    for n in range(2000):
+        name = b"x" * 20 + (b"%d" % (n % 30 if churn == "updates" else n))
+        id = server.registry.publish(listing(name=name, key=name, players=n), 60)
+        net.advance(0.01)
+        if churn != "updates":
+            server.registry.remove(id)
+    assert len(browser.take()) < 300
+    host(net, server, "100.1.1.1", b"real")
+    net.advance(0.2)
+    assert b"real" in browser.screen.values()
+    net.advance(20)
+    assert len(browser.screen) == len(server.registry.ids())
+
+
+def test_an_address_with_many_watchers_makes_room_for_one_with_none(net):
+    server = net.serve("--no-potato", "--ogc-max-watchers=4")
+    first = Browser(net, server, b"LISTALL:")
+    net.advance(1)
+    crowd = [Browser(net, server, b"LISTALL:", "100.6.6.6") for _ in range(8)]
+    last = Browser(net, server, b"LISTALL:")
+    net.advance(1)
+    fill(server, 1)
+    net.advance(1)
+    assert [len(b.screen) for b in (first, *crowd, last)] == [1] + [0] * 6 + [1] * 3
+
+
+def test_long_lists_in_progress_leave_room_for_a_newcomer(net):
+    server = net.serve("--no-potato", "--list-total-rate=131072")
+    fill_torque(server, 1000)
+    crowd = [Browser(net, server, b"LISTALL:") for _ in range(64)]
+    for _ in range(3):
+        net.advance(3)
+        assert len(Socket(net, server, "torque").ask(LIST_ALL)) == 6
+    assert max(len(browser.screen) for browser in crowd) < 1000
+    why = server.admin("why", crowd[0].host)
+    assert "the server is sending all that it may" in why and "its budget" not in why
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "shift_jis"])
+def test_a_name_is_cut_between_characters(net, encoding):
+    server = net.serve("--no-potato", f"--text-encoding={encoding}")
+    name = "Пятничный сервер для всех"
+    host(net, server, None, name.encode(encoding))
+    browser = Browser(net, server)
+    net.advance(1)
+    assert [x.decode(encoding) for x in browser.screen.values()] == [name[:16]]
+
+
+def test_coming_and_going_does_not_build_a_lineup_again(net, monkeypatch):
+    server = net.serve("--no-potato")
+    server.registry.publish(listing(host="10.0.0.1", game=b"BomberClone"), 60)
+    browser = Browser(net, server, address="100.9.9.9")
+    assert browser.take(1) == [] == browser.ask(b"LISTQUIT:")
+    monkeypatch.setattr(Lineup, "__init__", lambda *_: pytest.fail("it was built"))
+    assert browser.ask(SENT["listgames"]) == []
