@@ -4,22 +4,23 @@ import struct
 from typing import Any
 
 from gamelobby.errors import Unreachable
-from gamelobby.net._address import join_host_port
-from gamelobby.net._client import ClientSocket, resolve
-from gamelobby.net._timing import Periodic
+from gamelobby.net import ClientSocket, Socket
+from gamelobby.tools import Periodic
 from gamelobby.torque import _messages as messages
 from gamelobby.torque import _wire as wire
 from gamelobby.torque._messages import Bare, Message, Server, Type
 
 # Until the master has asked about us, the heartbeat may have been lost.
 _RETRY_SECONDS = 5
+# The master's name is looked up again after this many intervals, in case it has moved.
+_LOOK_UP_INTERVALS = 5
 
 
 def _answer(server: Server, request: Bare) -> Message | None:
     flags, key = request.flags, request.key
     status = server.dedicated * messages.DEDICATED | server.password * messages.PASSWORD
     if request.type == Type.INFO_REQUEST:
-        # One id for each player, as strict masters expect.
+        # Strict masters expect exactly one id for each player.
         ids = (server.player_ids + (0,) * server.players)[: server.players]
         info = messages.Info(
             game_type=server.game_type,
@@ -77,20 +78,27 @@ class Announcement:
     """A server that keeps itself listed. :func:`announce` makes one."""
 
     def __init__(
-        self, reactor: Any, master: tuple[str, int], server: Server, interval: float
+        self, reactor: Any, socket: ClientSocket[Any], server: Server, interval: float
     ) -> None:
-        self._master = master
-        self._server = _checked(server)
-        self._socket = ClientSocket(reactor, wire.decode, self._heard)
+        self._server = server
+        self._socket = socket
         self._beats = Periodic(reactor, interval, self._beat)
         self._retries = Periodic(reactor, _RETRY_SECONDS, self._retry)
         self._ignored = False
+        socket.deliver = self._heard
+        socket.follow(_LOOK_UP_INTERVALS * interval)
+        self._beats.start(now=True)
+        self._retries.start()
 
     @property
     def port(self) -> int:
         """The UDP port that is announced."""
-        transport: Any = self._socket.transport
-        return int(transport.getHost().port)
+        return self._socket.local_port
+
+    @property
+    def trouble(self) -> Unreachable | None:
+        """Why the master probably does not list the server, or ``None``."""
+        return self._socket.silence() if self._ignored else self._socket.trouble
 
     def update(self, server: Server) -> None:
         """Change the answers. A master sees a new name or mission at its next poll."""
@@ -104,21 +112,17 @@ class Announcement:
         await self._socket.close()
 
     def _beat(self) -> None:
-        self._socket.send(wire.encode(Bare(0, 0, Type.HEARTBEAT)), self._master)
+        self._socket.send(wire.encode(Bare(0, 0, Type.HEARTBEAT)))
 
     def _retry(self) -> None:
         self._ignored = True
         self._beat()
 
-    def _trouble(self) -> Unreachable | None:
-        if not self._ignored:
-            return None
-        return Unreachable(f"no answer from {join_host_port(*self._master)}")
-
-    def _heard(self, request: Message | None, address: Any) -> None:
+    def _heard(self, request: Message | None, address: Socket) -> None:
         if isinstance(request, Bare) and (answer := _answer(self._server, request)):
             self._socket.send(wire.encode(answer), address)
             if request.type == Type.INFO_REQUEST:
+                self._ignored = False
                 self._retries.stop()
 
 
@@ -135,13 +139,13 @@ async def announce(
     """
     Keep *server* listed on a master, and answer browsers, until closed.
 
+    If *host* is a name, the announcement follows it to a new address.
+
     :param game_port: The UDP port to listen on and be listed under; 0 for any.
     :raises ValueError: If a number in *server* does not fit the protocol.
     :raises ConfigError: If the port cannot be had.
     """
-    master = await resolve(reactor, host)
-    announcement = Announcement(reactor, (master, port), server, interval)
-    announcement._socket.bind(master, game_port, interface)
-    announcement._beats.start(now=True)
-    announcement._retries.start()
-    return announcement
+    _checked(server)
+    socket = ClientSocket(reactor, wire.decode)
+    await socket.connect(host, port, interface, local_port=game_port, hear_anyone=True)
+    return Announcement(reactor, socket, server, interval)

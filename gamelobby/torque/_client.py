@@ -1,35 +1,41 @@
 """A Torque browser's side: asking a master for its list, and a server about itself."""
 
-from secrets import randbits
 from typing import Any
 
 from gamelobby.errors import Unreachable
-from gamelobby.net._client import ClientSocket
+from gamelobby.net import ClientSocket, join_host_port
+from gamelobby.tools import randomness
 from gamelobby.torque import _messages as messages
 from gamelobby.torque import _wire as wire
 from gamelobby.torque._messages import Filter, Message, Server, Type
 
 _RETRY_SECONDS = 1
 _RECEIVE_BUFFER = 1024 * 1024
-# Pages asked for again at once. Their replies fit in a default socket buffer.
+# This many lost pages are asked for at once. They fit in a default socket buffer.
 _PAGES_AT_ONCE = 64
+_NO_PING = messages.PingResponse(0, 0, protocol=0, min_protocol=0, version=0, name=b"")
 
 
 class _ListQuery:
     """
-    Each try has a session of its own, and the first to be answered is kept to.
-    The pages of two tries could come from two different lists.
+    One request for a master's list, and the pages that have arrived.
+
+    The pages of two tries could come from two different lists. So each try has a
+    session number of its own, and only the first session to be answered counts.
     """
 
     def __init__(self, reactor: Any, filter: Filter) -> None:
-        self.socket = ClientSocket(reactor, wire.decode, self._heard)
+        self.socket = ClientSocket(
+            reactor, wire.decode, self._heard, receive_buffer=_RECEIVE_BUFFER
+        )
         self.pages: dict[int, messages.ListResponse] = {}
         self._filter = filter
+        self._random = randomness(reactor)
         self._sessions: list[int] = []
         self._count = 0
 
     def ask(self) -> None:
-        self._sessions.append(randbits(16))
+        self._sessions.append(self._random.getrandbits(16))
         self._send(messages.ListRequest, self._sessions[-1], self._filter)
 
     def ask_again(self) -> None:
@@ -40,7 +46,7 @@ class _ListQuery:
         return [page for page in range(self._count) if page not in self.pages]
 
     def _send(self, kind: Any, session: int, what: object) -> None:
-        key = session << 16 | randbits(16)
+        key = session << 16 | self._random.getrandbits(16)
         self.socket.send(wire.encode(kind(messages.EXTENDED, key, what)))
 
     def _heard(self, reply: Message | None, address: object) -> None:
@@ -71,7 +77,6 @@ async def query_master(
     query = _ListQuery(reactor, filter or Filter())
     await query.socket.connect(host, port)
     try:
-        query.socket.make_room(_RECEIVE_BUFFER)
         await query.socket.insist(query.ask, _RETRY_SECONDS, timeout)
         while query.missing():
             if not await query.socket.wait(_RETRY_SECONDS / 4):
@@ -96,9 +101,13 @@ async def query_server(
     """
     Ask a game server about itself.
 
+    A full OpenMBU game and a single-player game ignore the ping, which asks for the
+    name, version and protocols. After *timeout* the rest is returned without those:
+    the name is empty, and the numbers are 0.
+
     :raises Unreachable: If it does not answer within *timeout* seconds.
     """
-    key = randbits(32)
+    key = randomness(reactor).getrandbits(32)
     replies: dict[type, Any] = {}
     requests = {
         messages.PingResponse: Type.PING_REQUEST,
@@ -122,9 +131,15 @@ async def query_server(
     await socket.connect(host, port)
     try:
         await socket.insist(ask, _RETRY_SECONDS / 2, timeout)
+    except Unreachable:
+        if not replies:
+            raise
     finally:
         await socket.close()
-    ping, game = replies[messages.PingResponse], replies[messages.GameInfoResponse]
+    if (game := replies.get(messages.GameInfoResponse)) is None:
+        server = join_host_port(host, port)
+        raise Unreachable(f"{server} answers pings, but does not describe its game")
+    ping = replies.get(messages.PingResponse, _NO_PING)
     return Server(
         game_type=game.game_type,
         name=ping.name,

@@ -17,23 +17,24 @@ T = TypeVar("T")
 # Changing a column costs in proportion to its length, so no block is long.
 BLOCK_SIZE = 4096
 
-# The columns. A number takes a run of them, lowest bit first.
+# These are the columns. A number takes a run of them, lowest bit first.
 _PLAYERS = range(8)
 _BOTS = range(8, 16)
 _CPU = range(16, 32)
 _REGIONS = range(32, 62)  # Bits 30 and 31 of a mask name address families.
 _DEDICATED, _PASSWORD, _ANSWERED, _SILENT = range(62, 66)
-IPV6, LOOPBACK, PRIVATE = range(66, 69)
-_WIDTH = 69
+IPV6, LOOPBACK, PRIVATE, OFFICIAL = range(66, 70)
+_WIDTH = 70
 
 _ALL_REGIONS = (1 << len(_REGIONS)) - 1
 _WILDCARDS = (b"", b"any")
 _BIT_VALUES = bytes.maketrans(b"01", b"\0\1")
-# Up to this many, picking items one by one is quicker.
-_FEW = 64
+# With fewer bits set than one in this many, it is quicker to pick them one by one.
+_SPARSE = 64
 
 
 def row_of(info: Info | None) -> int:
+    """Return the bits for a server's answer, or for one that has given none."""
     if info is None:
         return 1 << _SILENT
     # Linux builds report 0 MHz, which says nothing against them.
@@ -50,6 +51,7 @@ def row_of(info: Info | None) -> int:
 
 
 def bits(number: int) -> Iterator[int]:
+    """Yield the places of the bits that are set in *number*, highest first."""
     while number:
         bit = number.bit_length() - 1
         yield bit
@@ -58,12 +60,12 @@ def bits(number: int) -> Iterator[int]:
 
 def select(items: Sequence[T], mask: int) -> Iterable[T]:
     """Return the items whose bits are set in *mask*, lowest first."""
-    if mask.bit_count() < _FEW:
+    if mask.bit_count() * _SPARSE <= len(items):
         return [items[slot] for slot in bits(mask)][::-1]
     return compress(items, bin(mask).encode().translate(_BIT_VALUES)[:1:-1])
 
 
-# Remembered so that thousands of slots share one copy of a name.
+# The cache lets thousands of slots share one copy of a name.
 _folded = lru_cache(256)(bytes.lower)
 
 
@@ -90,7 +92,7 @@ class _Names:
 
 
 class Block:
-    """Slots for servers. An empty slot has a row of zeros."""
+    """A fixed number of slots for servers. An empty slot has a row of zeros."""
 
     def __init__(self) -> None:
         self.columns = [0] * _WIDTH
@@ -99,6 +101,7 @@ class Block:
         self.player_ids: dict[int, tuple[int, ...]] = {}
 
     def change(self, slot: int, row: int, info: Info | None) -> None:
+        """Put a server's row and names in a slot."""
         mask, columns = 1 << slot, self.columns
         for column in bits(self._rows[slot] ^ row):
             columns[column] ^= mask
@@ -147,9 +150,10 @@ class Block:
         return found ^ self._at_least(found, _BOTS, filter.max_bots + 1)
 
     def _at_least(self, among: int, field: range, value: int) -> int:
+        """Return those of the slots in *among* whose *field* is *value* or more."""
         if not value or value >> len(field):
             return 0 if value else among
-        # From the lowest bit up: each bit overrules those below it.
+        # The comparison goes from the lowest bit up, each overruling those below.
         passing = among
         for column in self.columns[field.start : field.stop]:
             passing = passing & column if value & 1 else passing | column

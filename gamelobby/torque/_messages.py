@@ -1,27 +1,36 @@
-"""Torque's messages, as values."""
+"""
+Torque's messages, as values.
+
+Nothing changes a message. They are not frozen because that makes them slower to build.
+"""
 
 from enum import IntEnum
 
 import attrs
 
+#: The UDP port of a master.
 DEFAULT_PORT = 28002
+#: The UDP port of a game server.
 DEFAULT_GAME_PORT = 28000
 
-# Header flags.
+# These are the flags of a header.
 OFFLINE = 1
 PLAIN_STRINGS = 2
 EXTENDED = 4
 
-# Status bits.
+# These are the bits of a server's status.
 DEDICATED = 1
 PASSWORD = 2
 LINUX = 4
 PRIVATE = 8  # OpenMBU only.
 
+# This page number asks for a new list.
 NEW_QUERY = 255
 
 
 class Type(IntEnum):
+    """A message's first byte."""
+
     TYPES_REQUEST = 2
     TYPES_RESPONSE = 4
     LIST_REQUEST = 6
@@ -37,15 +46,21 @@ class Type(IntEnum):
     PAGE_REQUEST = 44
 
 
-@attrs.frozen
+@attrs.define
 class Message:
-    """*key* is the engine's key and session together, the session on top."""
+    """The header that each message has. An answer repeats that of its request."""
 
     flags: int
+    #: The engine's 16-bit key, with its session number above it.
     key: int
 
+    @property
+    def session(self) -> int:
+        """The number that all the requests of one query share."""
+        return self.key >> 16
 
-@attrs.frozen
+
+@attrs.define
 class Bare(Message):
     """A heartbeat, or a request that is only a header."""
 
@@ -74,18 +89,24 @@ class Filter:
     buddies: tuple[int, ...] = ()
 
 
-@attrs.frozen
+@attrs.define
 class ListRequest(Message):
+    """A request for a new list."""
+
     filter: Filter
 
 
-@attrs.frozen
+@attrs.define
 class PageRequest(Message):
+    """A request for a lost page of the list that this session was sent."""
+
     page: int
 
 
-@attrs.frozen
+@attrs.define
 class ListResponse(Message):
+    """One page of a list."""
+
     page: int
     pages: int
     servers: tuple[tuple[str, int], ...]
@@ -93,7 +114,7 @@ class ListResponse(Message):
 
 @attrs.frozen
 class Info:
-    """The body of an info response. An OpenMBU invite code is not kept."""
+    """The body of an info response: what a server tells a master about its game."""
 
     game_type: bytes
     mission_type: bytes
@@ -106,25 +127,31 @@ class Info:
     players: int
     player_ids: tuple[int, ...] = ()
     private: bool = False
+    #: OpenMBU's password for the game. It is read, but never written or shown.
+    invite_code: bytes = attrs.field(default=b"", eq=False, repr=False)
 
 
-@attrs.frozen
+@attrs.define
 class InfoResponse(Message):
-    """*body* is left encoded, since it usually says what it said last time."""
+    """An answer to a poll. Its *body* stays encoded, since it seldom changes."""
 
     body: bytes
 
 
-@attrs.frozen
+@attrs.define
 class PingResponse(Message):
+    """A server's name, and the versions that it speaks."""
+
     protocol: int
     min_protocol: int
     version: int
     name: bytes
 
 
-@attrs.frozen
+@attrs.define
 class GameInfoResponse(Message):
+    """What a server tells a player about its game."""
+
     game_type: bytes
     mission_type: bytes
     mission: bytes

@@ -1,238 +1,342 @@
 """
 Finding out whether a game server is real, and what it is playing.
 
-A poll is one info request, sent up to three times under one random key. A
-heartbeat starts a poll at once; otherwise they come at the polling interval.
+A poll is one info request, sent up to three times under one random key. A heartbeat
+starts a poll at once; otherwise polls come at the polling interval.
 """
 
-import os
-import random
 from collections.abc import Iterator
+from enum import Enum, auto
+from random import Random
 from typing import Any
 
 import attrs
 
-from gamelobby._lobby import Lobby
-from gamelobby.net import DatagramServer, Peer
-from gamelobby.net._address import Network, Socket, join_host_port, within
-from gamelobby.net._bounded import Bounded
-from gamelobby.net._deadlines import Deadlines
-from gamelobby.net._journal import Reason
-from gamelobby.net._routes import Route, SocketAddress
+from gamelobby.interfaces import ILobby
+from gamelobby.net import (
+    DatagramServer,
+    Network,
+    Peer,
+    Socket,
+    join_host_port,
+    origin_of,
+    within,
+)
 from gamelobby.registry import Listing
-from gamelobby.registry._memory import Entry
+from gamelobby.tools import Deadlines, FairTable, Subscribers, randomness
 from gamelobby.torque import _messages as messages
+from gamelobby.torque import _reasons as reasons
 from gamelobby.torque import _wire as wire
 from gamelobby.torque._listing import PROTOCOL, describe
 from gamelobby.torque._messages import PLAIN_STRINGS, Type
 from gamelobby.torque._settings import TorqueSettings
 
+TRIES = 3
+RETRY_SECONDS = 2
+
 _INFO_REQUEST = Type.INFO_REQUEST.value
-_TRIES = 3
-_RETRY_SECONDS = 2
 _MISSED_POLLS = 3
-# Servers that have yet to answer. A real one leaves within a round trip.
+# This is the key of the saved address that most servers contact.
+_USUAL = "usual"
+# The most servers that may wait to be verified. A real one waits for one round trip.
 _MAX_CANDIDATES = 8192
 
-VERIFYING = Reason(
-    "verifying",
-    "not listed yet, because the info request has not been answered",
-    "Look again in a few seconds.",
-    refusal=False,
-)
-UNANSWERED = Reason(
-    "unanswered",
-    "not listed, because three info requests went unanswered",
-    "Forward UDP {port} to the server, and allow it through the firewall. A server"
-    " that refuses connections does not answer either.",
-)
-STOPPED_ANSWERING = Reason(
-    "stopped-answering",
-    "removed, because three polls in a row went unanswered",
-    "Check that the server is running, and that UDP {port} is still forwarded to it.",
-)
+
+class State(Enum):
+    """Where a probe stands. The manual has the table of its moves."""
+
+    #: The server has sent a heartbeat, and its first poll is not yet answered.
+    VERIFYING = auto()
+    #: It is listed, and its next poll is not yet due.
+    RESTING = auto()
+    #: It is listed, and a poll is not yet answered.
+    POLLING = auto()
 
 
 @attrs.define(eq=False, weakref_slot=False)
-class _Probe:
+class Probe:
+    """What the master knows of one game server, beyond its listing."""
+
+    state: State
     socket: Socket
-    # Not a Peer, which would take three more objects for each server.
-    address: SocketAddress
-    route: Route
+    #: The way back to it. A ``Peer`` would take three more objects for each server.
+    address: tuple[Any, ...]
+    #: When its latest heartbeat came.
     beat_at: float
-    # Once it is listed. A removal leaves the entry without our claim.
-    entry: Entry | None = None
+    #: Its listing's id, once it is verified.
+    id: int = 0
+    #: The body of its latest answer, unless that was padded.
+    body: bytes | None = attrs.field(default=None, repr=False)
+    #: The key of the current poll, and how many requests have carried it.
     key: int = 0
-    # Requests sent under the key. None is outstanding if this is 0.
     tries: int = 0
+    #: How many polls in a row it has not answered.
     misses: int = 0
-    # The same for the name and mission, which are asked for but not insisted on.
+    #: The key of the latest requests for its name and mission, and when to ask again.
     names_key: int | None = None
     names_due: float = 0
+    #: What the latest port check found, and when the next may begin.
+    reachable: bool | None = None
+    check_due: float = 0
 
 
-def _random_keys() -> Iterator[int]:
+def _random_keys(random: Random) -> Iterator[int]:
+    # Drawing many at once saves a system call for each heartbeat.
     while True:
-        yield from memoryview(os.urandom(4096)).cast("I")
+        yield from memoryview(random.randbytes(4096)).cast("I")
 
 
 class Prober:
+    """
+    The part of the master that turns heartbeats into listings, and keeps them true.
+
+    A heartbeat can be forged, so a server is listed only once it has returned a key
+    that was sent to it. Each server has one :class:`Probe`.
+
+    :ivar listed: Told a probe whose server has been verified, or restored at start-up.
+    :ivar described: Told a probe and its invite code, when its answer has changed.
+    :ivar answering: Told a probe about once in each polling interval, when its server
+        has just answered.
+    :ivar forgotten: Told a probe whose server was listed, and no longer is.
+    """
+
     def __init__(
-        self, server: DatagramServer[Any], lobby: Lobby, settings: TorqueSettings
+        self, server: DatagramServer[Any], lobby: ILobby, settings: TorqueSettings
     ) -> None:
+        self.listed: Subscribers[[Probe]] = Subscribers()
+        self.described: Subscribers[[Probe, bytes]] = Subscribers()
+        self.answering: Subscribers[[Probe]] = Subscribers()
+        self.forgotten: Subscribers[[Probe]] = Subscribers()
         self.reconfigure(settings)
         self._server = server
         self._clock = lobby.reactor
-        self._guard = lobby.guard
+        self._lobby = lobby
         self._registry = lobby.registry
-        self._keys = _random_keys()
-        self._listed: dict[Socket, _Probe] = {}
-        self._candidates: Bounded[Socket, _Probe] = Bounded(_MAX_CANDIDATES)
-        self._routes = lobby.store.table("torque-route")
-        self._due: Deadlines[_Probe] = Deadlines(self._clock, self._time_is_up)
+        self._random = randomness(lobby.reactor)
+        self._keys = _random_keys(self._random)
+        self._verified: dict[Socket, Probe] = {}
+        self._candidates: FairTable[Socket, Probe] = FairTable(_MAX_CANDIDATES)
+        # The address of ours that each server contacted. After a restart, its NAT
+        # lets a poll through only from there. Nearly all use the same address, which
+        # is saved once, since each record takes memory too.
+        self._usual_local: str | None = None
+        self._contacted = lobby.saved_records("torque-route")
+        self._due: Deadlines[Probe] = Deadlines(self._clock, self._time_is_up)
 
     def reconfigure(self, settings: TorqueSettings) -> None:
         self._settings = settings
-        self._retry_seconds = min(_RETRY_SECONDS, settings.poll / (_TRIES + 1))
+        self._retry_seconds = min(RETRY_SECONDS, settings.poll / (TRIES + 1))
 
     def start(self) -> None:
         """Take up polling the servers that were listed before a restart."""
-        # A NAT lets a poll through only from the address that was contacted.
         contacted: dict[str, str] = {}
-        self._routes.restore(lambda id, local, _: contacted.update({id: local}))
-        for entry in self._registry.entries():
-            listing, claim = entry.listing, entry.claim()
-            if not (claim and listing.protocol == PROTOCOL and listing.verified):
-                continue
-            socket = (listing.host, listing.port)
-            local = contacted.pop(join_host_port(*socket), "")
-            if peer := self._server._peer_at(*socket, local):
-                beat_at = claim.deadline - self._settings.expiry
-                probe = _Probe(socket, peer._address, peer._route, beat_at, entry)
-                self._listed[socket] = probe
-                delay = self._settings.poll * random.uniform(0.5, 1)
-                self._due.set(probe, self._clock.seconds() + delay)
+        self._contacted.restore(lambda key, local, _: contacted.update({key: local}))
+        self._usual_local = contacted.pop(_USUAL, None)
+        for id in self._registry.own_ids(PROTOCOL):
+            listing, deadline = self._registry.own(id), self._registry.deadline(id)
+            if listing and deadline and listing.verified:
+                key = join_host_port(listing.host, listing.port)
+                local = contacted.pop(key, self._usual_local or "")
+                self._resume(id, listing, deadline, local)
         for stale in contacted:
-            self._routes.delete(stale)
+            self._contacted.delete(stale)
         self._due.start()
+
+    def _resume(self, id: int, listing: Listing, deadline: float, local: str) -> None:
+        socket = (listing.host, listing.port)
+        if (peer := self._server.peer_at(*socket, local)) is None:
+            return
+        beat_at = deadline - self._settings.expiry
+        probe = Probe(State.RESTING, socket, peer.address, beat_at, id, listing.data)
+        if isinstance(reachable := listing.details.get("reachable"), bool):
+            probe.reachable = reachable
+        self._verified[socket] = probe
+        delay = self._settings.poll * self._random.uniform(0.5, 1)
+        self._due.set(probe, self._clock.seconds() + delay)
+        self.listed.tell(probe)
 
     def stop(self) -> None:
         self._due.stop()
 
     def evict(self, network: Network) -> None:
+        """Stop verifying the servers in a range. The registry removes the others."""
         for probe in list(self._candidates.values()):
             if within(probe.socket[0], network):
                 self._forget(probe)
 
+    def find(self, socket: Socket) -> Probe | None:
+        """Return the probe of a server that this node has verified and still lists."""
+        probe = self._verified.get(socket)
+        return probe if probe and self._registry.own(probe.id) else None
+
+    # What servers send
+
     def heartbeat(self, peer: Peer) -> None:
-        probe, now = self._listed.get(peer._socket), self._clock.seconds()
-        if probe and probe.entry and (claim := probe.entry.claim()):
-            self._registry.renew(probe.entry, claim, self._settings.expiry, now)
-        else:
+        probe, now = self._verified.get(peer.socket), self._clock.seconds()
+        if not (probe and self._registry.renew(probe.id, self._settings.expiry)):
             if probe:
                 self._forget(probe)
             probe = self._candidate(peer, now)
-        if probe.address != peer._address:
-            probe.address = peer._address
-        probe.route, probe.beat_at = peer._route, now
+        probe.address, probe.beat_at = peer.address, now
         if probe.tries:
-            # Under the same key: a forged heartbeat must not void a true answer.
+            # The key stays, since a forged heartbeat must not void a true answer.
             self._server.send(peer, wire.HEADER.pack(_INFO_REQUEST, 0, probe.key))
         else:
-            self._try(probe, peer, now)
+            self._ask(probe, peer, now)
 
-    def _candidate(self, peer: Peer, now: float) -> _Probe:
-        if (probe := self._candidates.get(peer._socket)) is None:
-            probe = _Probe(peer._socket, peer._socket, peer._route, now)
-            if oldest := self._candidates.put(peer._socket, probe):
-                self._due.discard(oldest[1])
-            self._server._refuse(peer, "heartbeat", VERIFYING)
-        entry, settings = self._entry(peer._socket), self._settings
-        claim = entry and entry.claim()
-        if claim and (claim.listing.verified or settings.no_verify):
-            self._registry.publish(claim.listing, settings.expiry)
-        elif settings.no_verify and self._guard.allows(b""):
+    def info(self, response: messages.InfoResponse, peer: Peer) -> bool:
+        probe = self._verified.get(peer.socket) or self._candidates.get(peer.socket)
+        if probe is None or not probe.tries or response.key != probe.key:
+            return False
+        if response.body != probe.body and not self._take(probe, response.body, peer):
+            self._forget(probe)
+            return True
+        now = self._clock.seconds()
+        probe.state = State.RESTING
+        probe.key = probe.tries = probe.misses = 0
+        self._due.set(probe, now + self._settings.poll)
+        if probe.names_due <= now:
+            self._ask_for_names(probe, peer, now)
+            self.answering.tell(probe)
+        return True
+
+    def name(self, response: messages.PingResponse, peer: Peer) -> bool:
+        return self._take_names(response.key, peer, name=response.name)
+
+    def mission(self, response: messages.GameInfoResponse, peer: Peer) -> bool:
+        return self._take_names(response.key, peer, status=response.mission)
+
+    # Polling
+
+    def _candidate(self, peer: Peer, now: float) -> Probe:
+        """Return the probe for a server that is not verified."""
+        if (probe := self._candidates.get(peer.socket)) is None:
+            probe = Probe(State.VERIFYING, peer.socket, peer.address, now)
+            self._server.explain(peer, "heartbeat", reasons.VERIFYING)
+            for _, evicted in self._candidates.put(peer.socket, probe, peer.origin):
+                self._push_out(evicted, now)
+        own, settings = self._registry.own(self._id(peer.socket)), self._settings
+        if own and (own.verified or settings.no_verify):
+            self._registry.publish(own, settings.expiry)
+        elif settings.no_verify and self._lobby.allows_game(b""):
             unverified = Listing(
                 protocol=PROTOCOL, host=peer.host, port=peer.port, game=b""
             )
             self._registry.publish(unverified, settings.expiry)
         return probe
 
-    def info(self, response: messages.InfoResponse, peer: Peer) -> bool:
-        socket, now = peer._socket, self._clock.seconds()
-        probe = self._listed.get(socket) or self._candidates.get(socket)
-        if probe is None or not probe.tries or response.key != probe.key:
-            return False
-        entry = probe.entry or self._entry(socket)
-        claim = entry and entry.claim()
-        if probe.entry and not claim:
-            return False  # It was removed while the request was on its way.
-        if not (claim and response.body and claim.listing.data == response.body):
-            old = entry.listing if entry else None
-            listing = describe(probe.socket, wire.decode_info(response.body), old)
-            if not self._publish(probe, listing):
-                self._forget(probe)
-                return True
-        if probe.entry is None:
-            probe.entry = self._entry(socket)
-            self._listed[probe.socket] = self._candidates.pop(socket)
-            self._routes.put(join_host_port(*socket), probe.route.local)
-        probe.key = probe.tries = probe.misses = 0
-        self._due.set(probe, now + self._settings.poll)
-        if probe.names_due <= now:
-            probe.names_key = key = next(self._keys)
-            probe.names_due = now + self._settings.poll / 2
-            for kind in (Type.PING_REQUEST, Type.GAME_INFO_REQUEST):
-                self._server.send(peer, wire.HEADER.pack(kind, PLAIN_STRINGS, key))
-        return True
-
-    def names(self, key: int, peer: Peer, **fields: Any) -> bool:
-        """Take the name or the mission from a reply to the latest request."""
-        probe = self._listed.get(peer._socket)
-        claim = probe.entry.claim() if probe and probe.entry else None
-        if probe is None or claim is None or key != probe.names_key:
-            return False
-        if (listing := attrs.evolve(claim.listing, **fields)) != claim.listing:
-            self._publish(probe, listing)
-        return True
-
-    def _publish(self, probe: _Probe, listing: Listing) -> bool:
-        """Only a heartbeat puts off the deadline; an answer does not."""
-        left = probe.beat_at + self._settings.expiry - self._clock.seconds()
-        return left > 0 and self._registry.publish(listing, left) is not None
-
-    def _entry(self, socket: Socket) -> Entry | None:
-        return self._registry.entry((PROTOCOL, socket[0], socket[1], b""))
-
-    def _forget(self, probe: _Probe) -> None:
-        if self._listed.pop(probe.socket, None):
-            self._routes.delete(join_host_port(*probe.socket))
-        self._candidates.pop(probe.socket, None)
+    def _push_out(self, probe: Probe, now: float) -> None:
         self._due.discard(probe)
+        has_others = self._candidates.shares[origin_of(probe.socket[0])]
+        self._server.explain(
+            self._server.peer_for(probe.address),
+            "heartbeat",
+            reasons.TOO_MANY_HEARTBEATS if has_others else reasons.TOO_MANY_NEWCOMERS,
+            ago=now - probe.beat_at,
+        )
 
-    def _try(self, probe: _Probe, peer: Peer, now: float) -> None:
+    def _ask(self, probe: Probe, peer: Peer, now: float) -> None:
+        """Send the next request of the current poll, or the first of a new one."""
         if not probe.tries:
             probe.key = next(self._keys)
+            probe.state = State.POLLING if probe.id else State.VERIFYING
         probe.tries += 1
         self._server.send(peer, wire.HEADER.pack(_INFO_REQUEST, 0, probe.key))
         self._due.set(probe, now + self._retry_seconds)
 
-    def _time_is_up(self, probe: _Probe) -> None:
-        entry, now = probe.entry, self._clock.seconds()
-        peer, ago = self._guard.peer(probe.address, probe.route), now - probe.beat_at
-        if entry and not entry.claim():
-            self._forget(probe)  # It has expired, or been removed.
-        elif probe.tries < _TRIES:
-            self._try(probe, peer, now)
-        elif entry is None:
-            if not (self._settings.no_verify and self._entry(probe.socket)):
-                self._server._refuse(peer, "heartbeat", UNANSWERED, ago=ago)
-            self._forget(probe)
-        elif probe.misses + 1 < _MISSED_POLLS:
-            probe.tries, probe.misses = 0, probe.misses + 1
-            began = now - _TRIES * self._retry_seconds
-            self._due.set(probe, began + self._settings.poll)
-        else:
-            self._server._refuse(peer, "heartbeat", STOPPED_ANSWERING, ago=ago)
-            self._registry.withdraw(entry)
-            self._forget(probe)
+    def _ask_for_names(self, probe: Probe, peer: Peer, now: float) -> None:
+        """Ask once for the name and the mission, which a server need not give."""
+        probe.names_key = key = next(self._keys)
+        probe.names_due = now + self._settings.poll / 2
+        for kind in (Type.PING_REQUEST, Type.GAME_INFO_REQUEST):
+            self._server.send(peer, wire.HEADER.pack(kind, PLAIN_STRINGS, key))
+
+    def _time_is_up(self, probe: Probe) -> None:
+        now = self._clock.seconds()
+        peer, ago = self._server.peer_for(probe.address), now - probe.beat_at
+        match probe.state:
+            case State.RESTING | State.POLLING if not self._registry.own(probe.id):
+                self._forget(probe)  # Its listing has expired, or been removed.
+            case _ if probe.tries < TRIES:
+                self._ask(probe, peer, now)
+            case State.VERIFYING:
+                if not (self._settings.no_verify and self._id(probe.socket)):
+                    self._server.explain(peer, "heartbeat", reasons.UNANSWERED, ago=ago)
+                self._forget(probe)
+            case State.POLLING if probe.misses + 1 < _MISSED_POLLS:
+                probe.state, probe.tries = State.RESTING, 0
+                probe.misses += 1
+                began = now - TRIES * self._retry_seconds
+                self._due.set(probe, began + self._settings.poll)
+            case State.POLLING:
+                self._registry.withdraw(probe.id, reasons.STOPPED_ANSWERING)
+                self._forget(probe)
+
+    def _forget(self, probe: Probe) -> None:
+        self._candidates.pop(probe.socket)
+        self._due.discard(probe)
+        if self._verified.pop(probe.socket, None):
+            self._contacted.delete(join_host_port(*probe.socket))
+            self.forgotten.tell(probe)
+
+    # Keeping the listing
+
+    def mark(self, probe: Probe, reachable: bool | None) -> None:
+        """Say in a server's listing whether strangers can reach it."""
+        if reachable is not probe.reachable:
+            probe.reachable = reachable
+            if own := self._registry.own(probe.id):
+                info = wire.decode_info(own.data)
+                self._publish(probe, self._describe(probe, info, own))
+
+    def _take(self, probe: Probe, body: bytes, peer: Peer) -> bool:
+        """List what a server has answered. Say whether it is listed now."""
+        if probe.id and not self._registry.own(probe.id):
+            return False  # It was removed while the request was on its way.
+        old = self._registry.get(probe.id or self._id(probe.socket), hidden=True)
+        info = wire.decode_info(body)
+        listing = self._describe(probe, info, old)
+        if (id := self._publish(probe, listing)) is None:
+            return False
+        # The body usually equals the listing's data, and then one copy will do.
+        probe.body = listing.data if body == listing.data else body
+        if len(body) > len(listing.data) + len(info.invite_code) + 1:
+            probe.body = None
+        if probe.state is State.VERIFYING:
+            probe.id = id
+            self._candidates.pop(probe.socket)
+            self._verified[probe.socket] = probe
+            self._save_contacted(peer)
+            self.listed.tell(probe)
+        self.described.tell(probe, info.invite_code)
+        return True
+
+    def _save_contacted(self, peer: Peer) -> None:
+        if self._usual_local is None:
+            self._usual_local = peer.local
+            self._contacted.put(_USUAL, peer.local)
+        if peer.local != self._usual_local:
+            self._contacted.put(join_host_port(*peer.socket), peer.local)
+
+    def _take_names(self, key: int, peer: Peer, **fields: Any) -> bool:
+        probe = self._verified.get(peer.socket)
+        own = self._registry.own(probe.id) if probe else None
+        if probe is None or own is None or key != probe.names_key:
+            return False
+        if any(getattr(own, field) != value for field, value in fields.items()):
+            self._publish(probe, attrs.evolve(own, **fields))
+        return True
+
+    def _describe(
+        self, probe: Probe, info: messages.Info, old: Listing | None
+    ) -> Listing:
+        encoding = self._lobby.text_encoding
+        return describe(probe.socket, info, old, encoding, probe.reachable)
+
+    def _publish(self, probe: Probe, listing: Listing) -> int | None:
+        """Publish *listing* without putting off its deadline, as only heartbeats do."""
+        left = probe.beat_at + self._settings.expiry - self._clock.seconds()
+        return self._registry.publish(listing, left) if left > 0 else None
+
+    def _id(self, socket: Socket) -> int:
+        return self._registry.lookup(PROTOCOL, *socket) or 0

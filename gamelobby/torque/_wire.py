@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from gamelobby.errors import MalformedDatagram
+from gamelobby.text import cut
 from gamelobby.torque._messages import (
     EXTENDED,
     NEW_QUERY,
@@ -28,7 +29,7 @@ from gamelobby.torque._messages import (
     Type,
 )
 
-# Well under the engines' 1,500, so that no path has to fragment a page.
+# A page stays well under the engines' 1,500 bytes, so that no path fragments it.
 PAGE_BYTES = 1200
 # A page's number must fit in a byte, and 255 means a new query.
 MAX_PAGES = 255
@@ -42,10 +43,12 @@ _PAGE = struct.Struct("<BBH")
 _EXTENDED_PAGE = struct.Struct("<HHH")
 _U16 = struct.Struct("<H")
 
-_PAGE_ENTRIES = (PAGE_BYTES - HEADER.size - _PAGE.size) // 6
+# The sizes of a packed address with its port.
+IPV4_BYTES, IPV6_BYTES = 6, 18
+_PAGE_ENTRIES = (PAGE_BYTES - HEADER.size - _PAGE.size) // IPV4_BYTES
 _MAX_FILTER_BYTES = 2 * 256 + _FILTER.size + 4 * 255
 _EVERYTHING = Filter()
-# OpenMBU's NAT traversal, much of which has no header.
+# These are OpenMBU's, which the nat package reads. Many of them have no header.
 _NAT_TYPES = frozenset(range(46, 80, 2))
 _BARE_TYPES = frozenset(
     {
@@ -58,6 +61,10 @@ _BARE_TYPES = frozenset(
 )
 
 
+# Nearly all heartbeats are alike, and finding one is quicker than making it.
+_bare = lru_cache(64)(Bare)
+
+
 def _string(data: bytes, at: int) -> tuple[bytes, int]:
     end = at + 1 + data[at]
     if end > len(data):
@@ -66,7 +73,8 @@ def _string(data: bytes, at: int) -> tuple[bytes, int]:
 
 
 def _pack_string(text: bytes) -> bytes:
-    return bytes([len(text[:255])]) + text[:255]
+    text = cut(text, 255)
+    return bytes([len(text)]) + text
 
 
 def _ids(data: bytes, at: int, count: int) -> tuple[int, ...]:
@@ -78,13 +86,17 @@ def _pack_ids(ids: Sequence[int]) -> bytes:
 
 
 def decode(datagram: bytes) -> Message | None:
-    """Return ``None`` for a message that is valid but of no use to anyone here."""
+    """
+    Return the message in *datagram*, or ``None`` if it is one of OpenMBU's own.
+
+    :raises MalformedDatagram: If it is no message at all.
+    """
     try:
         if datagram[0] in _NAT_TYPES:
             return None
         kind, flags, key = HEADER.unpack_from(datagram)
         if kind in _BARE_TYPES:
-            return Bare(flags, key, kind)
+            return _bare(flags, key, kind)
         if (decoder := _DECODERS.get(kind)) is None:
             raise MalformedDatagram("its type is unknown")
         return decoder(flags, key, datagram)
@@ -95,12 +107,13 @@ def decode(datagram: bytes) -> Message | None:
 def _list_request(flags: int, key: int, data: bytes) -> Message:
     if len(data) == HEADER.size:
         return ListRequest(flags, key, _EVERYTHING)
-    if data[6] != NEW_QUERY:
+    # Some clients start a query with page 0. A true re-request has no filter.
+    if data[6] != NEW_QUERY and not data[7:].strip(b"\0"):
         return PageRequest(flags, key, data[6])
     return ListRequest(flags, key, _filter(data[7 : 7 + _MAX_FILTER_BYTES]))
 
 
-@lru_cache(256)  # All of a game's browsers send the same one.
+@lru_cache(256)  # All of a game's players send the same filter.
 def _filter(data: bytes) -> Filter:
     game_type, at = _string(data, 0)
     mission_type, at = _string(data, at)
@@ -181,8 +194,9 @@ _DECODERS = {
 }
 
 
-@lru_cache(4)  # Whoever takes a response in, and then whoever indexes it.
+@lru_cache(4)  # The prober reads a body, and then the index reads it again.
 def decode_info(body: bytes) -> Info:
+    """Read the body of an info response, or raise ``MalformedDatagram``."""
     try:
         game_type, at = _string(body, 0)
         mission_type, at = _string(body, at)
@@ -190,8 +204,7 @@ def decode_info(body: bytes) -> Info:
         without_code = len(body) - at - _INFO.size
         with_code = without_code - 1 - body[at]
         has_code = without_code % 4 != 0 and with_code >= 0 and with_code % 4 == 0
-        if has_code:
-            _, at = _string(body, at)
+        code, at = _string(body, at) if has_code else (b"", at)
         most, regions, version, status, bots, cpu, players = _INFO.unpack_from(body, at)
     except (IndexError, struct.error):
         raise MalformedDatagram("the info response ends too soon") from None
@@ -211,10 +224,12 @@ def decode_info(body: bytes) -> Info:
         players,
         ids,
         private,
+        code,
     )
 
 
 def encode_info(info: Info) -> bytes:
+    """Write the body of an info response, leaving out any invite code."""
     numbers = _INFO.pack(
         info.max_players,
         info.regions,
@@ -246,6 +261,8 @@ def _encode_filter(filter: Filter) -> bytes:
 
 class _Stream:
     """
+    A writer of the bit stream in which a server answers a player.
+
     Unless plain strings are asked for, each text starts with a bit that says it
     is not compressed, and all that follows is shifted by that bit.
     """
@@ -283,13 +300,13 @@ def _encode_body(message: Message) -> tuple[int, bytes]:
         case PingResponse() as m:
             stream = _Stream(m.flags).text(b"VER1")
             stream.raw(_PING.pack(m.protocol, m.min_protocol, m.version))
-            return Type.PING_RESPONSE, bytes(stream.text(m.name[:24]))
+            return Type.PING_RESPONSE, bytes(stream.text(cut(m.name, 24)))
         case GameInfoResponse() as m:
             stream = _Stream(m.flags).text(m.game_type).text(m.mission_type)
             numbers = _GAME_INFO.pack(m.status, m.players, m.max_players, m.bots, m.cpu)
             stream.text(m.mission).raw(numbers).text(m.info)
             # With four full strings, this keeps within the engines' 1,500 bytes.
-            text = m.status_text[:448]
+            text = cut(m.status_text, 448)
             return Type.GAME_INFO_RESPONSE, bytes(
                 stream.raw(_U16.pack(len(text)) + text)
             )
@@ -298,7 +315,7 @@ def _encode_body(message: Message) -> tuple[int, bytes]:
 
 
 def encode(message: Message) -> bytes:
-    """:raises ValueError: If a number does not fit its field."""
+    """Write a message, or raise ``ValueError`` if a number does not fit its field."""
     try:
         kind, body = _encode_body(message)
     except struct.error as error:
@@ -306,7 +323,7 @@ def encode(message: Message) -> bytes:
     return HEADER.pack(kind, message.flags, message.key) + body
 
 
-# Replies that are built once and sent to many, each behind its own header.
+# The bodies below are built once, and sent to many askers behind their own headers.
 
 
 def pack_address(host: str, port: int) -> bytes:
@@ -314,23 +331,24 @@ def pack_address(host: str, port: int) -> bytes:
     return socket.inet_pton(family, host) + _U16.pack(port)
 
 
-def pages(addresses: Sequence[bytes]) -> list[bytes]:
-    """Lay out packed IPv4 addresses as the bodies of type 8 pages."""
-    starts = range(0, len(addresses), _PAGE_ENTRIES)[:MAX_PAGES]
+def pages(addresses: bytes | bytearray) -> list[bytes]:
+    """Lay out packed and joined IPv4 addresses as the bodies of type 8 pages."""
+    size = _PAGE_ENTRIES * IPV4_BYTES
+    starts = range(0, len(addresses), size)[:MAX_PAGES]
     bodies = []
     for page, start in enumerate(starts):
-        run = addresses[start : start + _PAGE_ENTRIES]
-        bodies.append(_PAGE.pack(page, len(starts), len(run)) + b"".join(run))
+        run = addresses[start : start + size]
+        bodies.append(_PAGE.pack(page, len(starts), len(run) // IPV4_BYTES) + run)
     return bodies or [_PAGE.pack(0, 0, 0)]
 
 
-def extended_pages(ipv4: Sequence[bytes], ipv6: Sequence[bytes]) -> list[bytes]:
-    """Lay out packed addresses as the bodies of type 40 pages."""
+def extended_pages(*groups: Sequence[bytes]) -> list[bytes]:
+    """Lay out groups of packed addresses, each of one family, as type 40 bodies."""
     room = PAGE_BYTES - HEADER.size - _EXTENDED_PAGE.size
     runs: list[tuple[int, bytes]] = []
     count, run = 0, b""
-    for tag, addresses in ((b"\0", ipv4), (b"\1", ipv6)):
-        at = 0
+    for addresses in filter(None, groups):
+        at, tag = 0, b"\0" if len(addresses[0]) == IPV4_BYTES else b"\1"
         while at < len(addresses):
             fitting = addresses[at : at + (room - len(run)) // (1 + len(addresses[0]))]
             if fitting:
@@ -347,11 +365,15 @@ def extended_pages(ipv4: Sequence[bytes], ipv6: Sequence[bytes]) -> list[bytes]:
 
 
 def types_body(game_types: Iterable[bytes], mission_types: Iterable[bytes]) -> bytes:
-    """Lay out a type 4 response with as many names as fit, half the room each."""
+    """
+    Lay out a type 4 response, in which each kind of name has half the room.
+
+    The shortest names go first, so that a few long ones cannot crowd out the rest.
+    """
     body, room = b"", (PAGE_BYTES - HEADER.size) // 2
     for names in (game_types, mission_types):
         count, run = 0, b""
-        for name in names:
+        for name in sorted(names, key=len):
             if count == 255 or len(run) + len(name) + 2 > room:
                 break
             count, run = count + 1, run + _pack_string(name)

@@ -36,16 +36,17 @@ def addresses(pages):
 
 
 class Engine(Socket):
-    """Answers the request types that are in ``answers``."""
+    """A game server that answers the request types that are in ``answers``."""
 
     def __init__(self, net, server, address=None, port=0, response=None):
         super().__init__(net, server, "torque", address, port)
         self.answers = {10: response or BYTES["t3d4.info_response"]}
 
     def datagramReceived(self, datagram, addr):
-        super().datagramReceived(datagram, addr)
+        if addr == self.to:  # The port check stays out of the inbox.
+            super().datagramReceived(datagram, addr)
         if datagram[0] in self.answers:
-            self.send(answer(datagram, self.answers[datagram[0]]))
+            self.transport.write(answer(datagram, self.answers[datagram[0]]), addr)
 
     def beat(self, wait=0.1):
         self.send(HEARTBEAT)

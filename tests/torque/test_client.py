@@ -76,3 +76,31 @@ def test_an_announced_server_answers_as_engines_expect(net):
     with pytest.raises(ValueError, match="255"):
         announcement.update(attrs.evolve(SERVER, players=300))
     net.run(announcement.close())
+
+
+def test_a_server_that_answers_only_one_of_the_two_questions(net):
+    master, host = net.serve(), net.host()
+    announcement = net.run(torque.announce(host, master.address, server=SERVER))
+
+    def query(ignoring):
+        net.intercept = lambda datagram: datagram.data[0] == ignoring
+        return net.run(torque.query_server(net.host(), host.address, announcement.port))
+
+    assert query(ignoring=14) == attrs.evolve(
+        SERVER, name=b"", version=0, protocol=0, min_protocol=0, regions=0
+    )
+    with pytest.raises(Unreachable, match="answers pings, but does not describe"):
+        query(ignoring=18)
+    net.run(announcement.close())
+
+
+def test_a_silent_master_is_trouble_until_it_asks(net):
+    master = net.serve()
+    net.loss = 1
+    announcement = net.run(torque.announce(net.host(), master.address, server=SERVER))
+    net.advance(6)
+    assert str(announcement.trouble) == f"no answer from {master.address}:28002"
+    net.loss = 0
+    net.advance(6)
+    assert announcement.trouble is None
+    net.run(announcement.close())

@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gamelobby.net._address import Ranges, Scope
-from gamelobby.net._view import View
+from gamelobby._addresses import Ranges, Scope
+from gamelobby._guard import AddressView
 from gamelobby.torque import Filter
 from gamelobby.torque import _wire as wire
 from gamelobby.torque._index import Index
@@ -40,7 +40,7 @@ FILTERS = st.fixed_dictionaries(
         "buddies": IDS,
     },
 ).map(lambda fields: Filter(**fields))
-PUBLIC = View(Scope.PUBLIC, "198.18.0.1", (), Ranges())
+PUBLIC = AddressView(Scope.PUBLIC, "198.18.0.1", (), Ranges())
 
 
 def passes(info, f):
@@ -71,7 +71,7 @@ def passes(info, f):
     st.lists(FILTERS, min_size=1, max_size=5),
 )
 def test_the_index_agrees_with_a_plain_reading(changes, filters):
-    index, listed, infos = Index(), {}, {}
+    index, listed, infos = Index(lambda id: id % 4 == 0), {}, {}
     for id, info in changes:
         before, after = listed.pop(id, None), None
         if info != "gone":
@@ -81,9 +81,23 @@ def test_the_index_agrees_with_a_plain_reading(changes, filters):
         index.changed(id, before, after)
         for filter in filters:
             pages = [
-                bytes(6) + body for body in index.pages(filter, PUBLIC, False).bodies
+                bytes(6) + body
+                for body in index.pages(filter, PUBLIC, False, "").bodies
             ]
             wanted = [
                 (x.host, x.port) for i, x in listed.items() if passes(infos[i], filter)
             ]
             assert sorted(addresses(pages)) == sorted(wanted)
+            official = {(x.host, x.port) for i, x in listed.items() if i % 4 == 0}
+            marks = [each in official for each in addresses(pages)]
+            assert marks == sorted(marks, reverse=True)
+
+
+def test_a_flood_of_filters_does_not_push_out_anothers_cached_list():
+    index = Index(lambda id: False)
+    kept = index.pages(Filter(), PUBLIC, False, "honest")
+    first, *_ = [
+        index.pages(Filter(version=n), PUBLIC, False, "x") for n in range(1, 200)
+    ]
+    assert index.pages(Filter(), PUBLIC, False, "honest") is kept
+    assert index.pages(Filter(version=1), PUBLIC, False, "x") is not first

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support import Socket, fill, games, get, metric
+from gamelobby.torque import _prober
+from tests.support import Socket, fill, games, get, metric, reasons
 from tests.torque.engine import (
     BYTES,
     CAPTURES,
@@ -168,7 +169,9 @@ def test_a_private_game_is_on_no_list(net, server, browser):
     assert b"private-game" in why and b"ABC123" not in why
 
 
-def test_nat_messages_are_ignored_and_not_held_against_anyone(net, server, browser):
+def test_without_nat_its_messages_are_ignored_and_not_held_against_anyone(net):
+    server = net.serve("--no-potato", "--torque-no-nat")
+    browser = Socket(net, server, "torque")
     nat = [
         b
         for n, b in BYTES.items()
@@ -193,3 +196,98 @@ def test_without_verification_a_heartbeat_is_enough(net):
     assert server.registry.ids() == []
     Engine(net, server).beat()
     assert addresses(browser.ask(BYTES["t3d4.list_request_all_fields"])) == []
+
+
+def test_the_pages_kept_for_asking_again_are_bounded(net, server, browser):
+    fill_torque(server, 198 * 21)
+
+    def ask(session, rest=b""):
+        return browser.ask(b"\6\0\0\0" + session.to_bytes(2, "little") + rest, 0.021)
+
+    assert len(ask(0)) == 21 and len(ask(0, b"\1" + bytes(17))) == 1
+    browser.inbox = []
+    for session in range(1, 800):
+        browser.send(b"\6\0\0\0" + session.to_bytes(2, "little"))
+    net.intercept = lambda datagram: datagram.source[0] == server.address
+    net.advance(0.1)
+    net.intercept = lambda datagram: False
+    assert ask(0, b"\1" + bytes(17)) == [] != ask(799, b"\1" + bytes(17))
+
+
+def test_one_address_pushes_out_only_its_own_pages(net):
+    server = net.serve("--no-potato", "--list-burst=99999999")
+    fill_torque(server, 198 * 21)
+    honest = Socket(net, server, "torque")
+    greedy = Socket(net, server, "torque", "127.0.0.1")
+    assert len(honest.ask(LIST_ALL)) == 21
+    net.intercept = lambda datagram: datagram.destination[0] == greedy.host
+    for session in range(800):
+        greedy.send(b"\6\0\0\0" + session.to_bytes(2, "little"))
+    net.advance(0.1)
+    assert len(honest.ask(LIST_ALL + b"\1" + bytes(17))) == 1
+    net.advance(15)
+    assert honest.ask(LIST_ALL + b"\1" + bytes(17)) == []
+    assert b"page-gone" in get(net, server, "/api/why", honest.host).body
+
+
+def test_a_flood_of_heartbeats_pushes_out_only_its_own(net, server):
+    honest = Socket(net, server, "torque")
+    (request,) = honest.ask(HEARTBEAT)
+    net.intercept = lambda datagram: datagram.destination[0] == "100.6.6.6"
+    for _ in range(8200):
+        Socket(net, server, "torque", "100.6.6.6").send(HEARTBEAT)
+    net.advance(0.1)
+    honest.ask(answer(request, info()))
+    assert server.registry.get(1).host == honest.host
+    assert b"too-many-heartbeats" in get(net, server, "/api/why", "100.6.6.6").body
+
+
+def test_a_server_that_a_wide_flood_pushes_out_is_not_left_verifying(net, monkeypatch):
+    monkeypatch.setattr(_prober, "_MAX_CANDIDATES", 3)
+    server = net.serve("--no-potato")
+    first, *others = (Socket(net, server, "torque") for _ in range(4))
+    for host in (first, *others):
+        host.ask(HEARTBEAT)
+    assert reasons(net, server, first.host) == ["too-many-newcomers"]
+
+
+def test_a_first_request_may_name_page_0(net, server, browser):
+    engine = Engine(net, server).beat()
+    request = BYTES["t3d4.list_request"]
+    assert addresses(browser.ask(request[:6] + b"\0" + request[7:])) == [
+        (engine.host, engine.port)
+    ]
+    other_game = request[:6] + b"\0" + request[7:].replace(b"Potato", b"Tomato")
+    assert browser.ask(other_game) == [answer(request, b"\x08" + bytes(9))]
+
+
+def test_official_servers_are_on_the_first_page(net, tmp_path):
+    file = tmp_path / "g.toml"
+    file.write_text("")
+    server = net.serve("--no-potato", "--list-burst=2048", f"--config={file}")
+    last = server.registry.get(fill_torque(server, 500)[-1])
+    (page,) = Socket(net, server, "torque").ask(LIST_ALL)
+    assert (last.host, last.port) not in addresses([page])
+    file.write_text(f'official = ["{last.host}:{last.port}"]')
+    server.admin("reload")
+    (page,) = Socket(net, server, "torque").ask(LIST_ALL)
+    assert addresses([page])[0] == (last.host, last.port)
+
+
+def test_long_game_types_do_not_crowd_out_the_others(server, browser):
+    for n in range(32):
+        fill_torque(server, 1, n, info(b"%0198d" % n))
+    fill_torque(server, 1, 32, info(b"Potato"))
+    assert b"\6Potato" in browser.ask(BYTES["t3d4.game_types_request"])[0]
+
+
+def test_the_mission_type_is_read_in_the_operators_encoding(net):
+    server = net.serve("--no-potato", "--text-encoding=latin-1")
+    Engine(net, server, response=info(mission=b"Espa\xf1ol")).beat()
+    assert games(net, server)[0]["details"]["mission_type"] == "Español"
+
+
+@pytest.mark.parametrize(("expiry", "notes"), [(60, 1), (120, 1), (130, 0)])
+def test_an_expiry_that_races_the_heartbeats_gets_a_note(net, log, expiry, notes):
+    net.serve("--no-potato", f"--torque-expiry={expiry}")
+    assert len(log.containing(f"torque.expiry {expiry} drops servers")) == notes

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gamelobby._addresses import join_host_port
 from gamelobby.errors import MalformedDatagram
-from gamelobby.net._address import join_host_port
 from gamelobby.torque import _messages as messages
 from gamelobby.torque import _wire as wire
 from tests.torque.engine import BYTES, CAPTURES
@@ -102,8 +102,20 @@ def test_extended_pages_are_full_and_hold_each_server_once(fours, sixes):
     assert [each for page in pages for each in wire.decode(page).servers] == ipv4 + ipv6
 
 
+def test_text_is_cut_between_characters():
+    name, long = "Пятничный сервер для всех".encode(), "я".encode() * 300
+    ping = wire.decode(wire.encode(messages.PingResponse(2, 0, 12, 12, 0, name)))
+    assert ping.name.decode() == "Пятничный се"
+    game = messages.GameInfoResponse(
+        2, 0, long, b"", b"", 0, 0, 0, 0, 0, b"", b"!" + long
+    )
+    game = wire.decode(wire.encode(game))
+    assert game.game_type.decode() == "я" * 127
+    assert game.status_text.decode() == "!" + "я" * 223
+
+
 def test_a_list_stops_at_255_pages():
-    assert wire.pages([bytes(6)] * 60000)[-1][:2] == bytes([254, 255])
+    assert wire.pages(bytes(6) * 60000)[-1][:2] == bytes([254, 255])
 
 
 @st.composite

@@ -1,0 +1,115 @@
+"""The hosts that the master can help, found by the addresses that askers know."""
+
+from collections import Counter, defaultdict
+from typing import Any
+
+from gamelobby.interfaces import IRegistry
+from gamelobby.net import (
+    AddressView,
+    DatagramServer,
+    Peer,
+    Reason,
+    Scope,
+    Socket,
+    scope_of,
+)
+from gamelobby.tools import Bounded
+from gamelobby.torque._listing import PROTOCOL
+from gamelobby.torque._prober import Probe, Prober
+
+# There are three views for each address of this machine that askers contact.
+_VIEWS = 64
+
+
+def seen_by(viewer: Peer, other: Peer) -> Socket | None:
+    """Return the IPv4 socket at which *viewer* could reach *other*, if there is one."""
+    address = _shown(viewer.view, other.host)
+    return (address, other.port) if address and ":" not in address else None
+
+
+def _shown(view: AddressView, address: str) -> str | None:
+    return address if scope_of(address) is Scope.PUBLIC else view.show(address)
+
+
+class Hosts:
+    """
+    A directory of the servers that this node has verified, and that still answer.
+
+    An asker names a host as its list showed it, which for a host on the master's own
+    machine or network may be another address than the stored one.
+    """
+
+    def __init__(
+        self, server: DatagramServer[Any], registry: IRegistry, prober: Prober
+    ) -> None:
+        self._server = server
+        self._registry = registry
+        self._prober = prober
+        # How many hosts there are at each address that is not public.
+        self._local: Counter[str] = Counter()
+        # For each view, the local addresses that are shown as each other address.
+        self._aliases: Bounded[AddressView, dict[str, list[str]]] = Bounded(_VIEWS)
+        prober.listed.add(lambda probe: self._count(probe, 1))
+        prober.forgotten.add(lambda probe: self._count(probe, -1))
+
+    def at(self, socket: Socket) -> Peer | None:
+        """Return the host that is stored under *socket*, private or not."""
+        probe = self._prober.find(socket)
+        if probe is None or probe.misses:
+            return None
+        return self._server.peer_for(probe.address)
+
+    def named(self, asker: Peer, name: Socket) -> Peer | None:
+        """
+        Return the host that *asker* knows as *name*, private or not.
+
+        Port 0 means the only host at that address that is on the lists.
+        """
+        addresses, port = self._stored_as(asker.view, name[0]), name[1]
+        if port:
+            sockets = [(address, port) for address in addresses]
+        else:
+            sockets = [each for at in addresses for each in self._shown_at(at)]
+        found = [host for socket in sockets if (host := self.at(socket))]
+        return found[0] if len(found) == 1 else None
+
+    def is_shown(self, host: Peer) -> bool:
+        """Say whether a host is on the lists, being neither private nor hidden."""
+        id = self._registry.lookup(PROTOCOL, *host.socket)
+        return id is not None and self._registry.get(id) is not None
+
+    def includes(self, peer: Peer) -> bool:
+        """Say whether *peer* is a listed host, by the word of any node."""
+        addresses = {peer.host, *self._stored_as(peer.view, peer.host)}
+        return any(self._registry.lookup(PROTOCOL, at, peer.port) for at in addresses)
+
+    def explain(self, host: Peer, heard: str, reason: Reason, detail: str = "") -> None:
+        """Tell a host something at ``/why``, which its next heartbeat does not undo."""
+        if whole_address := self._server.peer_at(host.host, 0):
+            self._server.explain(whole_address, heard, reason, detail)
+
+    def _shown_at(self, address: str) -> list[Socket]:
+        listings = filter(None, map(self._registry.get, self._registry.ids_at(address)))
+        return [(x.host, x.port) for x in listings if x.protocol == PROTOCOL]
+
+    def _stored_as(self, view: AddressView, address: str) -> list[str]:
+        """Return the stored addresses that *view* shows as *address*."""
+        itself = [address] if _shown(view, address) == address else []
+        if view.scope is Scope.LOOPBACK:
+            return itself
+        if (aliases := self._aliases.get(view)) is None:
+            aliases = defaultdict(list)
+            for local in self._local:
+                if (shown := view.show(local)) and shown != local:
+                    aliases[shown].append(local)
+            self._aliases.put(view, aliases)
+        return itself + aliases.get(address, [])
+
+    def _count(self, probe: Probe, change: int) -> None:
+        address = probe.socket[0]
+        if ":" in address or scope_of(address) is Scope.PUBLIC:
+            return
+        self._local[address] += change
+        if not self._local[address]:
+            del self._local[address]
+        self._aliases.clear()

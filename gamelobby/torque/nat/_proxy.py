@@ -1,0 +1,115 @@
+"""Queries by proxy, which let a host behind NAT show in the game's browser."""
+
+import math
+from collections import Counter
+from typing import Any
+
+import attrs
+from twisted.internet.interfaces import IReactorTime
+
+from gamelobby.net import DatagramServer, Peer, Socket
+from gamelobby.tools import Deadlines, FairTable, randomness
+from gamelobby.torque.nat import _wire as wire
+from gamelobby.torque.nat._hosts import Hosts
+from gamelobby.torque.nat._limits import Allowance
+
+# The engine gives up on a host after 3.2 s.
+_ANSWER_SECONDS = 3
+# A host is put each question at most once in this time, however many ask.
+_GAP_SECONDS = 0.1
+# One answer goes to at most this many askers.
+_ASKERS = 64
+# With its headers, the longest answer is then 1,200 bytes, like a page of a list.
+_LONGEST_BODY = 1182
+
+_Topic = tuple[Socket, wire.Question]
+
+
+@attrs.define(eq=False)
+class _Query:
+    """One question to one host, and the askers who wait for its answer."""
+
+    host: Peer
+    question: wire.Question
+    askers: FairTable[Peer, wire.ProxyRequest] = attrs.Factory(
+        lambda: FairTable(_ASKERS)
+    )
+    #: The key that the host must return. It is ``None`` while no answer is awaited.
+    key: int | None = None
+    sent_at: float = -math.inf
+
+
+class Proxy:
+    """
+    The go-between that puts an asker's question to a host, and returns the answer.
+
+    Askers who want the same at the same time share one question. No answer is cached,
+    because the game shows the time that it took as the host's ping.
+
+    :ivar counts: The requests that were ``asked``, ``answered`` and ``refused``.
+    """
+
+    def __init__(
+        self, server: DatagramServer[Any], clock: IReactorTime, hosts: Hosts
+    ) -> None:
+        self.counts = Counter(asked=0, answered=0, refused=0)
+        self._server = server
+        self._clock = clock
+        self._hosts = hosts
+        self._random = randomness(clock)
+        # Browsing 500 servers takes 1,000 requests. The total rate also bounds the
+        # queries and their askers, since none is kept for long.
+        self._allowance = Allowance(clock, burst=2048, rate=200, total_rate=4000)
+        self._queries: dict[_Topic, _Query] = {}
+        self._due: Deadlines[_Query] = Deadlines(clock, self._time_is_up)
+
+    def start(self) -> None:
+        self._due.start()
+
+    def stop(self) -> None:
+        self._due.stop()
+
+    def ask(self, request: wire.ProxyRequest, asker: Peer) -> bool:
+        host = self._hosts.named(asker, request.host) if request.host[1] else None
+        # The game also names the hosts on its own LAN, so this is nobody's mistake.
+        if host is None or not self._hosts.is_shown(host):
+            return False
+        if refusal := self._allowance.refusal(asker):
+            self.counts["refused"] += 1
+            self._server.explain(asker, "query by proxy", refusal)
+            return False
+        self.counts["asked"] += 1
+        topic = (host.socket, request.question)
+        if (query := self._queries.get(topic)) is None:
+            query = self._queries[topic] = _Query(host, request.question)
+        query.askers.put(asker, request, asker.origin)
+        if self._clock.seconds() >= query.sent_at + _GAP_SECONDS:
+            self._send(query)
+        return True
+
+    def answer(self, answer: wire.HostAnswer, host: Peer) -> bool:
+        query = self._queries.get((host.socket, answer.question))
+        if query is None or answer.key != query.key or len(answer.body) > _LONGEST_BODY:
+            return False
+        while query.askers:
+            asker, request = query.askers.pop_next()
+            # The answer can be a hundred times the request, so it counts as a list.
+            response = wire.proxy_response(request, answer.body)
+            self.counts["answered"] += self._server.send_list(asker, [response])
+        query.key = None
+        self._due.set(query, query.sent_at + _GAP_SECONDS)
+        return True
+
+    def _send(self, query: _Query) -> None:
+        query.sent_at = now = self._clock.seconds()
+        if query.key is None:
+            query.key = self._random.getrandbits(32)
+            self._due.set(query, now + _ANSWER_SECONDS)
+        self._server.send(query.host, wire.question(query.question, query.key))
+
+    def _time_is_up(self, query: _Query) -> None:
+        # Those who asked just after an answer have waited for the gap to pass.
+        if query.key is None and query.askers and self._hosts.at(query.host.socket):
+            self._send(query)
+        else:
+            del self._queries[query.host.socket, query.question]
