@@ -1,300 +1,170 @@
-"""The player's side of Potato."""
+"""One client, as the server sees it. docs/potato.rst has the table of its states."""
 
-import secrets
-from collections import deque
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from enum import Enum, auto
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from twisted.internet.defer import CancelledError, Deferred, maybeDeferred
+import attrs
 
-from gamelobby._text import printable
-from gamelobby.errors import Disconnected, Unreachable
-from gamelobby.levels import Level, LevelCache
-from gamelobby.levels._archive import check_name, level_url
-from gamelobby.net._address import join_host_port
-from gamelobby.net._client import ClientSocket
-from gamelobby.net._timing import Periodic
+from gamelobby.net import Peer
+from gamelobby.potato import _session_wire as session
 from gamelobby.potato import _wire as wire
+from gamelobby.potato._channel import Channel
+from gamelobby.potato._settings import PotatoSettings
 
-_RETRY_SECONDS = 0.5
-# A READY from someone who is playing draws the roster, which repairs any loss.
-_ROSTER_SECONDS = 5
-# A player who is missing from two such answers may have left unnoticed. The
-# server soon forgets a PART, so it is then asked more often, and at last believed.
-_DOUBT_SECONDS = 2 * _ROSTER_SECONDS + 1
-_DOUBTFUL_ROSTER_SECONDS = 1
-_GONE_SECONDS = 60
-_QUIET_SECONDS = 2
-_QUIT_COPIES = 3
+if TYPE_CHECKING:
+    from gamelobby.potato._room import LiveRoom
+
+# The frames that an unproven client may save up.
+_MAX_CREDIT = 60
+_PLAIN_PING_SECONDS = 3
+_SESSION_PING_SECONDS = 2
+_MAX_LEVEL_WAIT = 8
+
+# The same JOIN or PART goes to everyone in a room, again and again.
+_frame_of = lru_cache(4096)(wire.encode)
 
 
-class Player:
-    """A seat in a Potato game. :func:`join` makes one."""
+class State(Enum):
+    """Where a client is in its life."""
 
-    #: As the server gave them.
-    id: int = 0
+    #: It has been sent LEVEL, and has not answered READY.
+    LOADING = auto()
+    #: It is ready, but has neither proved its address nor found a free seat.
+    STANDING = auto()
+    #: It is in the match, and gets states.
+    PLAYING = auto()
+    #: It has timed out, but asked to resume, so its seat is held.
+    AWAY = auto()
+    #: It is out of its room. A session may still be getting its last messages.
+    GONE = auto()
+
+
+@attrs.define(eq=False)
+class Client:
+    """
+    A peer whose CONNECT has been accepted.
+
+    A *plain* client has no channel, and is known by its address and port. Until it
+    is *proven*, by answering our PING, that address may be forged. A client with a
+    channel has a *session*: it is always proven, and is known by its token.
+
+    Its times are the ticker's, unless they say otherwise.
+    """
+
+    id: int
+    peer: Peer
+    request: wire.Connect
+    send: Callable[[Peer, bytes], object]
+    # The secret in the PINGs that prove an address.
+    challenge: bytes
+    heard_at: float
+    room: "LiveRoom" = attrs.field(init=False)
     nick: str = ""
-    #: The level, once it is loaded. ``None`` while another is on its way.
-    level: Level | None = None
-    #: The latest GAMESTATE on this level, padded with zeros to 253 bytes.
-    state: bytes | None = None
-    #: Why the game is over for this player, unless by :meth:`quit`.
-    error: Exception | None = None
+    state: State = State.LOADING
+    # Why it is to be dropped at the next tick, if it is.
+    dismissal: str = ""
+    pinged_at: float = 0
+    loading_since: float | None = None
 
-    def __init__(
-        self,
-        reactor: Any,
-        cache: LevelCache,
-        levels_url: str | None,
-        rate: float,
-        timeout: float,
-        on_level: Callable[[Level], object],
-        on_state: Callable[[bytes], object],
-        progress: Callable[[int, int | None], object],
-    ) -> None:
-        #: The other players' nicks, by id.
-        self.roster: dict[int, str] = {}
-        self._reactor = reactor
-        self._cache = cache
-        self._levels_url = levels_url
-        self._timeout = timeout
-        self._on_level = on_level
-        self._on_state = on_state
-        self._progress = progress
-        self._socket = ClientSocket(reactor, wire.decode, self._heard)
-        self._chores = Periodic(reactor, _RETRY_SECONDS, self._do_chores)
-        self._steering = Periodic(reactor, 1 / rate, self._send_controls)
-        self._server = ("", 0)
-        self._controls: bytes | None = None
-        self._wanted: wire.Level | None = None
-        self._loading: Deferred[None] | None = None
-        self._level_repeated = False
-        # Ids are never reused, so a JOIN that arrives after its PART is stale.
-        self._parted: deque[int] = deque(maxlen=256)
-        # Counted in chores, which a step of the clock does not disturb.
-        self._quiet = self._since_ready = 0.0
-        self._unmentioned: dict[int, float] = {}
-        self._over = False
-        self._waiters: list[Deferred[None]] = []
+    # For a plain client:
+    proven: bool = False
+    # The frames that may yet be sent to it while it is not proven.
+    credit: int = 0
+    # When the last PING left, by the reactor's clock, and what such a PING took.
+    ping_left_at: float = 0
+    rtt: float | None = None
+    # Whether its next READY may be a routine one, about an older level of this name.
+    outdated: bool = False
+    level_due: float = 0
+    level_wait: float = 0
 
-    @property
-    def playing(self) -> bool:
-        """Whether the level is loaded and its state is arriving."""
-        return self.state is not None and not self._over
+    # For a session:
+    channel: Channel | None = None
+    # Whether it has used its token, which shows that ACCEPT arrived.
+    confirmed: bool = False
+    # The seconds for which it may be away, and when they run out if it is.
+    resume: int = 0
+    away_until: float = 0
+    # The bytes of its recent messages. Time takes them off again.
+    spent: float = 0
 
-    def control(self, data: bytes, count: int = 1) -> None:
-        """
-        Set the controls. They are sent at a fixed rate until they are set again.
+    # Sending
 
-        :param count: The frame's argument count, which the world is told.
-        :raises ValueError: If *data* has more than 253 bytes.
-        """
-        self._controls = wire.encode(wire.Controller(data, count))
+    def write(self, frame: bytes) -> bool:
+        """Send a frame to a plain client. Return false if it has not earned one."""
+        if not self.proven:
+            if not self.credit:
+                return False
+            self.credit -= 1
+        self.send(self.peer, frame)
+        return True
 
-    async def until_playing(self) -> None:
-        """Wait for the current level's first state. Raises as :meth:`until_over`."""
-        while not self.playing and not self._over:
-            await self._change()
-        if self._over:
-            raise self.error or Disconnected("this player has quit")
+    def earn(self, frames: int) -> None:
+        self.credit = min(self.credit + frames, _MAX_CREDIT)
 
-    async def until_over(self) -> None:
-        """
-        Wait for the end. It returns after :meth:`quit`, and otherwise raises.
+    def tell(self, news: wire.Join | wire.Part) -> bool:
+        """Send news of another player. Return false if that must be tried again."""
+        if self.channel is None:
+            return self.write(_frame_of(news))
+        self.channel.queue(session.encode_record(news))
+        return True
 
-        :raises Disconnected: With the reason that the server gave.
-        :raises Unreachable: If the server, or its web server, went silent.
-        :raises LevelError: If a level could not be had.
-        """
-        while not self._over:
-            await self._change()
-        await self._closed()
-        if self.error:
-            raise self.error
+    def flush(self, seconds: float) -> None:
+        """Send what a session's channel has due at *seconds* on the reactor's clock."""
+        for datagram in self.channel.datagrams(seconds) if self.channel else ():
+            self.send(self.peer, datagram)
 
-    async def quit(self) -> None:
-        """Leave the game."""
-        self._end(None)
-        await self._closed()
+    def ping(self, now: float, seconds: float) -> None:
+        if self.channel:
+            self.channel.ping()
+            self.pinged_at = now
+        elif self.write(wire.encode(wire.Ping(self.challenge))):
+            self.pinged_at, self.ping_left_at = now, seconds
 
-    async def _closed(self) -> None:
-        while self._socket.transport is not None:
-            await self._change()
+    def acceptance(self) -> bytes:
+        """Return its ACCEPT. Only a client that asked for more is told more."""
+        token = self.channel.token.hex() if self.channel else ""
+        code = self.room.code if self.request.session or self.request.room else ""
+        return wire.encode(wire.Accept(self.nick, self.id, token, code, self.resume))
 
-    def _change(self) -> Deferred[None]:
-        self._waiters.append(Deferred())
-        return self._waiters[-1]
+    # Time
 
-    def _notify(self, ignored: object = None) -> None:
-        waiters, self._waiters = self._waiters, []
-        for waiter in waiters:
-            if not waiter.called:
-                waiter.callback(None)
+    def begin_loading(self, now: float) -> None:
+        if self.state is not State.AWAY:
+            self.state = State.LOADING
+        # A client that never finishes gains no time from changes of level.
+        if self.loading_since is None:
+            self.loading_since = now
+        self.level_wait, self.level_due = 1, now + 1
 
-    def _send(self, message: wire.Message) -> None:
-        self._socket.send(wire.encode(message))
+    def is_owed_level(self, now: float) -> bool:
+        """Say whether to repeat LEVEL now. Each yes doubles the wait for the next."""
+        if self.state is not State.LOADING or self.channel or now < self.level_due:
+            return False
+        self.level_wait = min(2 * self.level_wait, _MAX_LEVEL_WAIT)
+        self.level_due += self.level_wait
+        return True
 
-    def _end(self, error: Exception | None, *, tell_server: bool = True) -> None:
-        if self._over:
-            return
-        self._over, self.error = True, error
-        self._chores.stop()
-        self._steering.stop()
-        self._stop_loading()
-        for _ in range(_QUIT_COPIES if tell_server else 0):
-            self._send(wire.Quit())
-        self._socket.close().addCallback(self._notify)
-        self._socket.wake()
-        self._notify()
+    def is_owed_ping(self, now: float, settings: PotatoSettings) -> bool:
+        usual = _SESSION_PING_SECONDS if self.channel else _PLAIN_PING_SECONDS
+        # This is often enough that a short time-out drops no client that answers.
+        interval = min(usual, settings.timeout / 3)
+        if now - self.pinged_at < interval:
+            return False
+        return bool(self.channel) or not self.proven or now - self.heard_at >= interval
 
-    def _heard(self, message: wire.Message, address: object) -> None:
-        # A server that has forgotten us still answers PING, so a PONG is a sign
-        # of life only while nothing else is due.
-        if not isinstance(message, wire.Pong) or self.level is None:
-            self._quiet = 0
-        match message:
-            case wire.GameState(data) if self.level:
-                first, self.state = self.state is None, data
-                self._on_state(data)
-                if first:
-                    self._notify()
-            case wire.Ping(data, count):
-                self._send(wire.Pong(data, count))
-            case wire.Accept(nick, id) if not self.id:
-                self.id, self.nick = id, nick
-                self._chores.start()
-                self._steering.start()
-                self._socket.wake()
-            case wire.Level():
-                self._level_named(message)
-            case wire.Join(nick, id) if id != self.id and id not in self._parted:
-                self.roster[id], self._unmentioned[id] = nick, 0
-            case wire.Part(id):
-                self.roster.pop(id, None)
-                if id not in self._parted:
-                    self._parted.append(id)
-            case wire.Quit(reason):
-                why = printable(reason) or "the server gave no reason"
-                self._end(Disconnected(why), tell_server=False)
+    def has_timed_out(self, now: float, settings: PotatoSettings) -> bool:
+        since = self.loading_since
+        is_loading = since is not None
+        if since is not None and self.channel:
+            # A session that was silent before LEVEL is not busy with the level.
+            was_silent = since - self.heard_at > 2 * _SESSION_PING_SECONDS
+            is_loading = self.confirmed and not was_silent
+        patience = settings.loading_timeout if is_loading else settings.timeout
+        return now - self.heard_at > patience
 
-    def _level_named(self, wanted: wire.Level) -> None:
-        if wanted != self._wanted or self.playing:
-            self._stop_loading()
-            self._wanted, self.level, self.state = wanted, None, None
-            self.roster.clear()
-            self._loading = Deferred.fromCoroutine(self._load(wanted))
-        elif self.level:
-            self._send_ready()
-        else:
-            self._level_repeated = True
-
-    def _stop_loading(self) -> None:
-        loading, self._loading = self._loading, None
-        if loading is not None:
-            loading.cancel()
-
-    def _url(self, level: wire.Level) -> str:
-        check_name(level.name)
-        host, port = self._server
-        if level.where.isascii() and level.where.isdigit():
-            port = int(level.where)
-        elif level.where and not self._levels_url:
-            return level.where
-        usual = f"http://{join_host_port(host, port)}/levels"
-        return level_url(self._levels_url or usual, level.name)
-
-    async def _load(self, wanted: wire.Level) -> None:
-        try:
-            # A LEVEL that looks like a repeat may be a new round on a new
-            # version, so the download that it interrupted is checked again.
-            previous = None
-            while True:
-                self._level_repeated = False
-                level = await self._cache.fetch(
-                    self._url(wanted), progress=self._progress
-                )
-                if not self._level_repeated or level.sha256 == previous:
-                    break
-                previous = level.sha256
-            await maybeDeferred(self._on_level, level)
-        except CancelledError:
-            return
-        except Exception as error:
-            self._loading = None
-            self._end(error)
-        else:
-            self.level, self._quiet = level, 0
-            self._send_ready()
-
-    def _send_ready(self) -> None:
-        assert self._wanted is not None
-        self._since_ready = 0
-        self._send(wire.Ready(self.nick[:32], self._wanted.name))
-
-    def _send_controls(self) -> None:
-        if self._controls and self.playing:
-            self._socket.send(self._controls)
-
-    def _age_roster(self) -> float:
-        """Return how often to ask for the roster."""
-        ages = {id: self._unmentioned.get(id, 0) + _RETRY_SECONDS for id in self.roster}
-        self._unmentioned = ages
-        for id, age in ages.items():
-            if age > _GONE_SECONDS:
-                del self.roster[id]
-        in_doubt = any(age > _DOUBT_SECONDS for age in ages.values())
-        return _DOUBTFUL_ROSTER_SECONDS if in_doubt else _ROSTER_SECONDS
-
-    def _do_chores(self) -> None:
-        self._quiet += _RETRY_SECONDS
-        self._since_ready += _RETRY_SECONDS
-        interval = self._age_roster() if self.playing else 0
-        if self._quiet > self._timeout:
-            self._end(Unreachable(f"{join_host_port(*self._server)} went silent"))
-        elif self.level and self._since_ready >= interval:
-            self._send_ready()
-        elif self._quiet >= _QUIET_SECONDS:
-            self._send(wire.Ping(secrets.token_bytes(8)))
-
-
-async def join(
-    reactor: Any,
-    host: str,
-    port: int = wire.DEFAULT_PORT,
-    *,
-    nick: str,
-    cache: LevelCache | None = None,
-    levels_url: str | None = None,
-    on_level: Callable[[Level], object] = lambda level: None,
-    on_state: Callable[[bytes], object] = lambda state: None,
-    progress: Callable[[int, int | None], object] = lambda done, total: None,
-    rate: float = 60,
-    timeout: float = 15,
-) -> Player:
-    """
-    Join a game, and return once it has accepted. Levels then load by themselves.
-
-    :param levels_url: The folder that holds ``NAME.zip``, overriding the server.
-    :param on_level: Called with each level before READY is sent. It may be async.
-    :param on_state: Called with each GAMESTATE.
-    :param progress: As for :meth:`.LevelCache.fetch`.
-    :param rate: CONTROLLERs a second.
-    :param timeout: Seconds of silence after which to give up, now or later.
-    :raises Disconnected: If the server refuses.
-    :raises Unreachable: If it does not answer.
-    """
-    cache = cache or LevelCache(reactor)
-    player = Player(
-        reactor, cache, levels_url, rate, timeout, on_level, on_state, progress
-    )
-    player._server = (await player._socket.connect(host, port), port)
-    try:
-        connect = partial(player._send, wire.Connect(nick[:32]))
-        await player._socket.insist(connect, _RETRY_SECONDS, timeout)
-        if player.error:
-            raise player.error
-    except Exception:
-        await player.quit()
-        raise
-    return player
+    def has_loaded_too_long(self, now: float, settings: PotatoSettings) -> bool:
+        since = self.loading_since
+        return since is not None and now - since > settings.loading_limit

@@ -1,22 +1,28 @@
-"""Which levels the world can play, and which one is next."""
+"""Which levels the world can play, and which one a room plays next."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from twisted.internet.defer import Deferred
+import attrs
 from twisted.logger import Logger
 
-from gamelobby.errors import CommandError, ConfigError, LevelError
-from gamelobby.levels import Level
-from gamelobby.levels._archive import fold, level_url
-from gamelobby.levels._library import Library
-from gamelobby.net._timing import in_thread
+from gamelobby.errors import ConfigError, LevelError
+from gamelobby.interfaces import ILobby
+from gamelobby.levels import Level, level_key, level_url
+from gamelobby.net import Peer, join_host_port
 from gamelobby.potato import _wire as wire
-from gamelobby.potato._world import IWorld
+from gamelobby.potato._world import World
+from gamelobby.registry import HOSTED
+from gamelobby.text import printable
+from gamelobby.tools import Faults, in_thread
 
 _log = Logger()
 
+# Where the operator names no order, this level comes first.
 _FIRST = "raceway"
+# How many levels one line of the log, or one error, names.
+_EXAMPLES = 3
+_CHOICES = 20
 
 
 class Course(NamedTuple):
@@ -26,79 +32,97 @@ class Course(NamedTuple):
     loaded: Any
 
 
-class Rotation:
-    def __init__(
-        self, reactor: Any, library: Library, world: IWorld, names: Sequence[str]
-    ) -> None:
-        self._reactor = reactor
-        self._library = library
+def _some(items: Sequence[str], most: int, separator: str) -> str:
+    more = [f"and {len(items) - most} more"] if len(items) > most else []
+    return separator.join([*items[:most], *more])
+
+
+class Catalogue:
+    """
+    The levels that the world can play, kept in step with the library.
+
+    All rooms share it, so each version of a level is loaded once.
+
+    :ivar courses: The newest playable version of each level, by key.
+    :ivar named: The keys of the levels that the operator has named, in order.
+    :ivar order: The keys of the rotation: those named, or else all.
+    """
+
+    def __init__(self, lobby: ILobby, world: World, names: Sequence[str]) -> None:
+        self.courses: dict[str, Course] = {}
+        self.named: list[str] = []
+        self.order: list[str] = []
+        self._lobby = lobby
+        self._library = library = lobby.levels
         self._world = world
-        self._courses: dict[str, Course] = {}
+        self._faults = Faults(_log)
+        # Why the newest version of a level cannot be played, and each one's hash.
         self._refused: dict[str, str] = {}
         self._tried: dict[str, str] = {}
-        for key, level in library.latest().items():
+        self._missing: list[str] = []
+        latest = library.latest()
+        for key, level in latest.items():
             self._record(key, level, self._load(level))
-        self._order: list[str] = []
+        if not latest:
+            raise ConfigError(
+                "the game has no level to play: name a folder with --levels"
+            )
         self.set_names(names)
-        if not self._courses:
-            reasons = "; ".join(f"{k}: {why}" for k, why in self._refused.items())
-            raise ConfigError(f"world {world.name} can play no level ({reasons})")
-        self._position = 0
-        # The operator may choose a level that is not in the rotation.
-        self._chosen = False
-        self._key = self._keys()[0]
-        library.subscribers.append(lambda: Deferred.fromCoroutine(self._refresh()))
-
-    @property
-    def current(self) -> Course:
-        """The newest playable version of the level whose turn it is."""
-        if not self._chosen and self._key not in self._keys():
-            self.advance()
-        return self._courses[self._key]
+        if not self.courses:
+            why = self._reasons(list(self._refused))
+            raise ConfigError(f"world {world.name} can play no level ({why})")
+        self._report(list(latest))
+        library.subscribe(self._refresh)
 
     def set_names(self, names: Sequence[str]) -> None:
+        """Take on the operator's rotation, or raise ``ConfigError``."""
         for name in names:
-            if fold(name) not in self._courses:
-                raise ConfigError(self._explain(name))
-        order = [fold(name) for name in names]
-        if order != self._order:
-            self._order, self._position = order, -1
+            if level_key(name) not in self.courses:
+                raise ConfigError(self.explain(name))
+        self.named = [level_key(name) for name in names]
+        self._arrange()
 
-    def advance(self) -> None:
-        keys = self._keys()
-        if not self._order:  # Levels may have come and gone.
-            self._position = keys.index(self._key) if self._key in keys else -1
-        self._position = (self._position + 1) % len(keys)
-        self._key, self._chosen = keys[self._position], False
+    def explain(self, name: str) -> str:
+        """Say why there is no course called *name*."""
+        if why := self._refused.get(level_key(name)):
+            return f"world {self._world.name} cannot play level {name!r}: {why}"
+        if problem := self._library.problems().get(level_key(name)):
+            return f"level {problem}"
+        choices = _some(list(self.courses), _CHOICES, ", ")
+        return f"there is no level {name!r}: choose from {choices}"
 
-    def choose(self, name: str) -> None:
-        if fold(name) not in self._courses:
-            raise CommandError(self._explain(name))
-        self._key, self._chosen = fold(name), True
-        if self._key in self._order:
-            self._position = self._order.index(self._key)
-
-    def level_frame(self, level: Level, udp_port: int) -> bytes:
-        folder, port = self._library.settings.levels_url, self._library.http_port
-        where = "" if port in (None, udp_port) else str(port)
-        return wire.encode(
-            wire.Level(level.name, level_url(folder, level.name) if folder else where)
+    def warning(self) -> str:
+        """Return a sentence if a named level survives only in this process."""
+        if not self._missing:
+            return ""
+        return (
+            f"the rotation names {_some(self._missing, _EXAMPLES, ', ')}, which is"
+            " withdrawn or unplayable, so the next start will be refused"
         )
 
-    def _keys(self) -> list[str]:
-        present = self._courses.keys() & self._library.latest() or self._courses
-        return self._order or sorted(present, key=lambda key: (key != _FIRST, key))
+    def where(self, level: Level, udp_port: int, peer: Peer | None) -> wire.Level:
+        """
+        Return the LEVEL that says where to find this very version.
 
-    def _explain(self, name: str) -> str:
-        if why := self._refused.get(fold(name)):
-            return f"world {self._world.name} cannot play level {name!r}: {why}"
-        if problem := self._library.problems().get(fold(name)):
-            return f"level {problem}"
-        return f"there is no level {name!r}: choose from {', '.join(self._courses)}"
+        :param peer: The plain client that it is for. A session needs no URL on this
+            server, since it knows the hash and asks by that.
+        """
+        mirror, port = self._library.levels_url, self._lobby.http_port
+        usual = self._library.get(level.name)
+        sha256 = None if usual and usual.sha256 == level.sha256 else level.sha256
+        if mirror:
+            return wire.Level(level.name, level_url(mirror, level.name, sha256))
+        if sha256 and port and peer and (host := peer.view.show(HOSTED)):
+            folder = f"http://{join_host_port(host, port)}/levels"
+            return wire.Level(level.name, level_url(folder, level.name, sha256))
+        return wire.Level(level.name, "" if port in (None, udp_port) else str(port))
 
     def _load(self, level: Level) -> Course | str:
+        """Return the course, or why there is none. This runs in a thread."""
+        mirror = self._library.levels_url
         try:
-            self.level_frame(level, 0)
+            url = level_url(mirror, level.name) if mirror else ""
+            wire.encode(wire.Level(level.name, url))
         except ValueError:
             return "its name and URL do not fit in a LEVEL message"
         try:
@@ -106,25 +130,112 @@ class Rotation:
         except LevelError as error:
             return str(error)
         except Exception as error:
-            _log.failure("Error while loading level {name}", name=repr(level.name))
+            self._faults.report(f"loading level {level.name!r}")
             return f"{type(error).__name__}: {error}"
 
     def _record(self, key: str, level: Level, result: Course | str) -> None:
         self._tried[key] = level.sha256
         if isinstance(result, Course):
-            self._courses[key] = result
+            self.courses[key] = result
             self._refused.pop(key, None)
         else:
             self._refused[key] = result
-            _log.info("{why}", why=self._explain(level.name))
+
+    def _reasons(self, keys: list[str]) -> str:
+        return _some([f"{key}: {self._refused[key]}" for key in keys], _EXAMPLES, "; ")
+
+    def _report(self, tried: list[str]) -> None:
+        """Log one line for the levels among *tried* that cannot be played."""
+        refused = [key for key in tried if key in self._refused]
+        if len(refused) == 1:
+            _log.info("{why}", why=printable(self.explain(refused[0])))
+        elif refused:
+            _log.info(
+                "World {world} cannot play {count} levels ({why})",
+                world=self._world.name,
+                count=len(refused),
+                why=printable(self._reasons(refused)),
+            )
 
     async def _refresh(self) -> None:
         latest = self._library.latest()
-        for key, level in latest.items():
-            if self._tried.get(key) != level.sha256:
-                self._record(
-                    key, level, await in_thread(self._reactor, self._load, level)
-                )
-        # A level that is named, or is having its turn, outlives its file.
-        for key in self._courses.keys() - {*latest, *self._order, self._key}:
-            del self._courses[key], self._tried[key]
+        new = [key for key in latest if self._tried.get(key) != latest[key].sha256]
+        for key in new:
+            result = await in_thread(self._lobby.reactor, self._load, latest[key])
+            self._record(key, latest[key], result)
+        self._report(new)
+        self._arrange()
+
+    def _arrange(self) -> None:
+        latest = self._library.latest()
+        # A named level outlives its file, and so do the last ones that can be played.
+        present = self.courses.keys() & latest or set(self.courses)
+        for key in self._tried.keys() - {*latest, *present, *self.named}:
+            del self._tried[key]
+            self.courses.pop(key, None)
+            self._refused.pop(key, None)
+        self.order = self.named or sorted(present, key=lambda k: (k != _FIRST, k))
+        good = latest.keys() - self._refused.keys() - self._library.problems().keys()
+        before, self._missing = self._missing, sorted(set(self.named) - good)
+        if set(self._missing) - set(before):
+            _log.warn("Potato: {warning}", warning=printable(self.warning()))
+
+
+@attrs.define
+class Rotation:
+    """One room's place in the catalogue's order. Only :meth:`advance` moves it."""
+
+    _catalogue: Catalogue
+    # The level that is having its turn, and its place, since a name may be repeated.
+    _key: str = ""
+    _position: int = -1
+    # Whether that level was chosen, in which case it need not be in the order.
+    _was_chosen: bool = False
+    _choice: str = ""
+
+    @property
+    def current(self) -> Course:
+        """The newest version of the level whose turn it is, or else its successor."""
+        catalogue = self._catalogue
+        allowed = catalogue.courses if self._was_chosen else catalogue.order
+        key = self._key if self._key in allowed else catalogue.order[self._following()]
+        return catalogue.courses[key]
+
+    def names(self) -> list[str]:
+        catalogue = self._catalogue
+        return [catalogue.courses[k].level.name for k in dict.fromkeys(catalogue.order)]
+
+    def choose(self, name: str) -> None:
+        """Have a level come next, or raise ``LevelError``."""
+        if level_key(name) not in self._catalogue.courses:
+            raise LevelError(self._catalogue.explain(name))
+        self._choice = level_key(name)
+
+    def begin(self) -> Course:
+        """Return the course for a room's first round, and make it the current one."""
+        if self._choice or level_key(self.current.level.name) != self._key:
+            self.advance()
+        return self.current
+
+    def advance(self) -> None:
+        order, choice, self._choice = self._catalogue.order, self._choice, ""
+        self._was_chosen = choice in self._catalogue.courses
+        if self._was_chosen:
+            self._key = choice
+            self._position = order.index(choice) if choice in order else self._position
+        else:
+            self._position = self._following()
+            self._key = order[self._position]
+
+    def fork(self) -> "Rotation":
+        """Return a rotation that goes on from here by itself."""
+        return attrs.evolve(self, choice="")
+
+    def _following(self) -> int:
+        order, position = self._catalogue.order, self._position
+        if order[position : position + 1] != [self._key]:  # The order has changed.
+            if self._key in order:
+                position = order.index(self._key)
+            elif not (self._was_chosen and self._catalogue.named):
+                position = -1
+        return (position + 1) % len(order)

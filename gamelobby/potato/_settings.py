@@ -1,19 +1,25 @@
 """The ``[potato]`` table."""
 
+from typing import Any
+
 import attrs
 
-from gamelobby.config import PartSettings, setting
+from gamelobby.config import Located, PartSettings, setting, subtable
 from gamelobby.potato._wire import DEFAULT_PORT
 
 
 @attrs.frozen(kw_only=True)
 class PotatoSettings(PartSettings):
+    """The game server's settings. Each field is a ``--potato-`` flag."""
+
     port: int = setting(DEFAULT_PORT, "The UDP port.", low=0, high=65535)
     name: str = setting(
         "gamelobby", "The game's name on lists.", metavar="NAME", live=True
     )
-    world: str = setting(
-        "racer", "The rules: a plugin's name, or module:attribute.", metavar="WORLD"
+    world: Located = setting(
+        Located("racer"),
+        "The rules: a plugin's name, or module:attribute.",
+        metavar="WORLD",
     )
     level: tuple[str, ...] = setting(
         (),
@@ -28,9 +34,20 @@ class PotatoSettings(PartSettings):
         low=0.1,
         live=True,
     )
-    rate: float = setting(60, "Steps and states a second.", metavar="HZ", high=1000)
-    max_players: int = setting(16, "Seats.", high=65535, live=True)
+    rate: float = setting(60, "Steps a second.", metavar="HZ", high=1000)
+    send_rate: float | None = setting(
+        None,
+        "States a second, if there are to be fewer than steps.",
+        metavar="HZ",
+        high=1000,
+        live=True,
+    )
+    rooms: int = setting(1, "The most rooms open at once.", high=4096, live=True)
+    max_players: int = setting(16, "Seats in one room.", high=65535, live=True)
     max_address_players: int = setting(4, "Seats for each address.", live=True)
+    max_address_rooms: int = setting(
+        2, "Private rooms for each address.", low=0, live=True
+    )
     # CONNECT draws three frames, so fewer would let nobody in.
     unproven_ratio: int = setting(
         3,
@@ -48,4 +65,14 @@ class PotatoSettings(PartSettings):
     loading_limit: float = setting(
         600, "The longest that loading may take.", metavar="S", low=0.1, live=True
     )
+    resume: int = setting(
+        60,
+        "The longest that a seat is held after a time-out, for a player who asked.",
+        metavar="S",
+        low=0,
+        high=86400,
+        live=True,
+    )
     no_checksum: bool = setting(False, "Accept any checksum.", live=True)
+    #: An instance of the world's own ``settings`` class, if it has one.
+    world_settings: Any = subtable("world", "The game's world")

@@ -7,11 +7,15 @@ from enum import IntEnum
 import attrs
 
 from gamelobby.errors import MalformedDatagram
+from gamelobby.text import cut
 
 DEFAULT_PORT = 28080
 FRAME_BYTES = 256
 DATA_BYTES = 253
-# Where they are in a frame, after its command.
+NICK_BYTES = 32
+#: Give this as the ``room`` to open a private one.
+NEW_PRIVATE_ROOM = "*"
+# The places of the count and the data in a frame.
 COUNT, DATA = 1, slice(2, -1)
 
 
@@ -59,7 +63,15 @@ class GameState(Opaque):
 
 @attrs.frozen
 class Connect:
+    """A request to join. A client that follows only the document gives a nick."""
+
     nick: str
+    # Any text asks for a session. It tells one attempt to join from the next.
+    session: str = ""
+    room: str = ""
+    # The seconds for which the seat should be held after a time-out.
+    resume: int = 0
+    options: tuple[tuple[str, str], ...] = ()
 
 
 @attrs.frozen
@@ -76,7 +88,7 @@ class Quit:
 @attrs.frozen
 class Level:
     name: str
-    # The archive's URL or the HTTP port, if it is not at the usual place.
+    # The archive's URL or the HTTP port, if the archive is not at the usual place.
     where: str = ""
 
 
@@ -84,6 +96,10 @@ class Level:
 class Accept:
     nick: str
     id: int
+    # The session's token in hexadecimal, if there is a session.
+    session: str = ""
+    room: str = ""
+    resume: int = 0
 
 
 @attrs.frozen
@@ -125,6 +141,7 @@ def checksum(start: bytes) -> int:
 
 
 def seal(start: bytes) -> bytes:
+    """Make a frame of its first 255 bytes."""
     return start + _BYTES[checksum(start)]
 
 
@@ -147,10 +164,23 @@ def decode(frame: bytes, verify: bool = True) -> Message:
     checked(frame, verify)
     if opaque := _OPAQUE.get(frame[0]):
         return opaque(frame[DATA], frame[COUNT])
-    first, second, *_ = (frame[DATA] + b"\0").decode("utf-8", "replace").split("\0", 2)
-    match frame[0]:
+    return parse(frame[0], frame[DATA])
+
+
+def parse(command: int, data: bytes) -> Message:
+    """Return the message of a command whose *data* is text between zeros."""
+    text = data.rstrip(b"\0").decode("utf-8", "replace")
+    first, second, *rest = f"{text}\0".split("\0")
+    match command:
         case Command.CONNECT:
-            return Connect(first)
+            named = _named([second, *rest])
+            return Connect(
+                first,
+                named.get(":session", ""),
+                named.get(":room", ""),
+                _seconds(named.get(":resume", "")),
+                tuple(pair for pair in named.items() if pair[0][0] != ":"),
+            )
         case Command.READY:
             return Ready(first, second)
         case Command.QUIT:
@@ -158,13 +188,30 @@ def decode(frame: bytes, verify: bool = True) -> Message:
         case Command.LEVEL:
             return Level(first, second)
         case Command.ACCEPT:
-            return Accept(first, _id(second))
+            named = _named(rest)
+            return Accept(
+                first,
+                _id(second),
+                named.get(":session", ""),
+                named.get(":room", ""),
+                _seconds(named.get(":resume", "")),
+            )
         case Command.JOIN:
             return Join(first, _id(second))
         case Command.PART:
             return Part(_id(first))
         case _:
             raise MalformedDatagram("its command is unknown")
+
+
+def _named(arguments: list[str]) -> dict[str, str]:
+    """Return the arguments of the form KEY=VALUE. Any others are surplus."""
+    parts = (argument.partition("=") for argument in arguments)
+    return {key: value for key, equals, value in parts if key and equals}
+
+
+def _seconds(text: str) -> int:
+    return int(text) if text.isascii() and text.isdigit() else 0
 
 
 def frame(command: int, count: int, data: bytes) -> bytes:
@@ -180,12 +227,37 @@ def pong(ping: bytes) -> bytes:
 
 
 def encode(message: Message) -> bytes:
-    command = _COMMANDS[type(message)]
+    """:raises ValueError: If it does not fit in a frame."""
     if isinstance(message, Opaque):
-        return frame(command, message.count, message.data)
-    arguments = [str(value).replace("\0", " ") for value in attrs.astuple(message)]
+        return frame(command_of(message), message.count, message.data)
+    return frame(command_of(message), *arguments_of(message))
+
+
+def command_of(message: Message) -> int:
+    return _COMMANDS[type(message)]
+
+
+def arguments_of(message: Message) -> tuple[int, bytes]:
+    """Return how many text arguments a message has, and those between zeros."""
+    values: list[object]
+    match message:
+        case Connect(nick, options=options):
+            values = [nick, *_extras(message), *map("=".join, options)]
+        case Accept(nick, id):
+            values = [nick, id, *_extras(message)]
+        case _:
+            values = list(attrs.astuple(message))
+    arguments = [str(value).replace("\0", " ") for value in values]
     if not arguments[-1]:
         arguments.pop()
-    return frame(
-        command, len(arguments), "\0".join(arguments).encode("utf-8", "replace")
-    )
+    return len(arguments), "\0".join(arguments).encode("utf-8", "replace")
+
+
+def _extras(message: Connect | Accept) -> list[str]:
+    named = {"session": message.session, "room": message.room, "resume": message.resume}
+    return [f":{key}={value}" for key, value in named.items() if value]
+
+
+def shortened(text: str, size: int) -> str:
+    """Return as much of *text* as fits in *size* bytes."""
+    return cut(text.encode("utf-8", "replace"), size).decode()

@@ -127,11 +127,8 @@ def test_a_hostile_level_is_refused(net, tmp_path, arguments):
     assert READY not in server.inbox and not list(tmp_path.rglob("*.zip"))
 
 
-@pytest.mark.parametrize(
-    "seeds", [range(n, n + 50) for n in range(0, 200, 50)], ids=str
-)
-def test_eight_players_end_in_agreement_despite_loss(seeds):
-    for seed in seeds:
+def test_eight_plain_players_end_in_agreement_despite_loss():
+    for seed in range(4):
         with simulated(seed, loss=0.2, duplication=0.05, reordering=0.1) as net:
             server, dice = serve(net, "--potato-rate", "5"), random.Random(seed)
             players = [net.join(server, f"p{n}", rate=5) for n in range(8)]

@@ -325,3 +325,27 @@ def test_a_deleted_level_leaves_the_rotation(net, tmp_path):
     (tmp_path / "zoo.zip").unlink()
     net.advance(5)
     assert bob.ask(frame(CONNECT))[1] == frame(LEVEL, b"raceway")
+
+
+def test_forged_connects_push_out_the_oldest_that_waits(net, server):
+    first = Raw(net, server, answers=False)
+    accept = first.ask(frame(CONNECT, b"first"))[0]
+    for _ in range(1024):
+        Raw(net, server, answers=False).send(frame(CONNECT, b"forged"))
+    net.advance(0.1)
+    assert (
+        first.ask(frame(CONNECT, b"first"))[0]
+        != accept
+        == frame(ACCEPT, b"first", b"1")
+    )
+
+
+def test_a_replaced_level_is_served_once_its_match_is_over(net, tmp_path):
+    (tmp_path / "a.zip").write_bytes(old := level_zip(1))
+    server = serve(net, f"--levels={tmp_path}", "--potato-level=a")
+    player = Raw(net, server).play()
+    (tmp_path / "a.zip").write_bytes(new := level_zip(2))
+    server.admin("reload")
+    assert get(net, server, "/levels/a.zip").body == old
+    player.ask(frame(QUIT))
+    assert get(net, server, "/levels/a.zip").body == new

@@ -1,7 +1,7 @@
 import pytest
 from twisted.internet.task import Clock
 
-from gamelobby.potato._ticker import Ticker
+from gamelobby.potato._ticker import Ticker, Turns
 
 
 @pytest.fixture
@@ -36,3 +36,20 @@ def test_an_error_does_not_end_the_loop():
     for _ in range(2):
         with pytest.raises(ZeroDivisionError):
             clock.advance(0.017)
+
+
+def test_slow_rooms_are_stepped_in_turns_and_none_is_starved():
+    clock, stepped = Clock(), []
+
+    class SlowRoom:
+        def tick(self, steps):
+            stepped.append((rooms.index(self), steps))
+            clock.rightNow += 0.001
+
+    rooms = [SlowRoom() for _ in range(3)]
+    turns = Turns(clock, 6, lambda: stepped.append("read"))
+    turns.give(rooms, 1)
+    assert stepped == [(0, 1), (1, 1), "read"]
+    turns.give(rooms, 1)
+    clock.advance(0)
+    assert stepped[3:] == [(2, 2), (0, 1), "read", (1, 1)]

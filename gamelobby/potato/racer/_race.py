@@ -1,186 +1,251 @@
-"""The racer's rules."""
+"""The racer's rules: one race on one track."""
 
 import cmath
-import itertools
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 
 import attrs
-from twisted.plugin import IPlugin
 from zope.interface import implementer
 
-from gamelobby.levels import Level
-from gamelobby.potato._world import IMatch, IWorld
+from gamelobby.potato import IMatch
 from gamelobby.potato.racer import _wire as wire
-from gamelobby.potato.racer._track import Track
-from gamelobby.potato.racer._wire import Controls, Phase
+from gamelobby.potato.racer._messages import (
+    Briefing,
+    LapTime,
+    Result,
+    Results,
+    encode_message,
+)
+from gamelobby.potato.racer._settings import RacerSettings
+from gamelobby.potato.racer._track import Track, margin
+from gamelobby.potato.racer._wire import COUNTDOWN_SECONDS, FIELD_SIZE, FULL, Phase
 
 # Distances are in the track's units, and times in seconds.
-_ACCELERATION = 320
+_ACCELERATION = 320.0
 _DRAG = 1.0
 _GRASS_DRAG = 3.5
-_REVERSE_SPEED = 80
+_REVERSE_SPEED = -80.0
 _TURN_RATE = 3.6
-_FULL_TURN_SPEED = 80
-# Of a checkpoint, in road widths. More than a half, which allows for corners.
+_FULL_TURN_SPEED = 80.0
+# A checkpoint counts from this many road widths away, which allows for cut corners.
 _REACH = 0.75
+# This is more than any distance on the field.
+_FAR = 2.0 * FIELD_SIZE
 
-_COUNTDOWN = 2
 _TIME_LIMIT_EACH_LAP = 60
 _GRACE_AFTER_WINNER = 15
-_RESULTS = 3
-# After this long without fresh input, the car coasts and any number is taken.
-_STALE_INPUT = 1
-_COASTING = Controls(0, 0, 0)
+# After this long without input, the car coasts, and input with any number is taken.
+_STALE_INPUT = 1.0
 
 _CHECKPOINT_SCORE = 1
 _LAP_SCORE = 10
-_PODIUM_SCORES = (50, 30, 20)
+_PODIUM_SCORES = {1: 50, 2: 30, 3: 20}
 
 
 @attrs.define
 class _Car:
+    """A car as the rules know it. Players are shown a part of this."""
+
+    id: int
+    nick: str
     position: complex
     heading: float
-    speed: float = 0
-    passed: int = 0
+    speed: float = 0.0
+    #: Whether it is on the road, and how far it can go before that must be checked.
+    on_road: bool = True
+    clear_for: float = 0.0
+
+    input_number: int = 0
+    #: Until when the input counts, on the race's clock.
+    input_until: float = 0.0
+    throttle: int = 0
+    steering: int = 0
+
+    laps: int = 0
+    checkpoint: int = 1
+    #: The standings are in order of this: _FAR for each checkpoint that is left,
+    #: plus the distance to the next one.
+    behind: float = 0.0
+    behind_at_checkpoint: float = 0.0
     score: int = 0
-    finished_as: int = 0
-    controls: Controls = _COASTING
-    input_age: float = _STALE_INPUT
+    finished: bool = False
+    #: When its current lap began, in seconds from the race's start. For a car that
+    #: has finished, this is therefore its time.
+    lap_began: float = 0.0
+    best_lap: float | None = None
+
+    def result(self) -> Result:
+        seconds = self.lap_began if self.finished else None
+        return Result(self.id, self.nick, self.laps, seconds, self.best_lap, self.score)
+
+
+_BEHIND = operator.attrgetter("behind")
 
 
 @implementer(IMatch)
 class Race:
-    def __init__(self, track: Track, numbers: Iterator[int]) -> None:
+    """
+    One round of the racer: a countdown, the laps, and the results.
+
+    :param numbers: The source of the states' numbers.
+    :param send: Sends a message to one player.
+    :param anyone_loading: Says whether there is somebody for the start to wait for.
+    """
+
+    def __init__(
+        self,
+        track: Track,
+        numbers: Iterator[int],
+        settings: RacerSettings,
+        send: Callable[[int, bytes], object] = lambda player, data: None,
+        anyone_loading: Callable[[], bool] = lambda: False,
+    ) -> None:
         self.finished = False
         self._track = track
+        self._laps = settings.laps or track.laps
+        self._pause = settings.pause
+        self._send = send
+        self._anyone_loading = anyone_loading
         self._numbers = numbers
         self._number = 0
         self._cars: dict[int, _Car] = {}
+        self._views: dict[int, bytes] = {}
         self._phase = Phase.COUNTDOWN
-        self._left: float = _COUNTDOWN
-        self._joined = self._finishers = 0
-        self._standings: dict[int, bytes] = {}
+        self._now = self._started = 0.0
+        self._left = settings.wait + COUNTDOWN_SECONDS
+        self._joined = self._still_racing = 0
+        self._finishers: list[_Car] = []
+        self._results = b""
 
     def join(self, player: int, nick: str) -> None:
         start, before = self._track.points[0], self._track.points[-1]
         forward = (start - before) / abs(start - before)
         row, side = divmod(self._joined % wire.MAX_CARS, 2)
         offset = complex(-20 - 26 * row, (side - 0.5) * self._track.width / 2)
-        self._cars[player] = _Car(
-            _in_field(start + offset * forward), cmath.phase(forward)
-        )
+        position = _in_field(start + offset * forward)
+        car = _Car(player, nick, position, cmath.phase(forward))
+        car.behind_at_checkpoint = _FAR * self._laps * len(self._track.points)
+        if self._phase is Phase.RACING:
+            car.lap_began = self._now - self._started
+        self._cars[player] = car
+        self._measure(car)
         self._joined += 1
+        self._still_racing += 1
+        self._send(player, encode_message(Briefing(self._laps)))
+        if self._phase is Phase.RESULTS:
+            self._send(player, self._results)
 
     def leave(self, player: int) -> None:
-        del self._cars[player]
+        if not self._cars.pop(player).finished:
+            self._still_racing -= 1
 
     def control(self, player: int, data: bytes, count: int) -> None:
-        car, controls = self._cars[player], Controls.decode(data)
-        late = wire.is_newer(car.controls.number, controls.number)
-        if not late or car.input_age >= _STALE_INPUT:
-            car.controls, car.input_age = controls, 0
+        car = self._cars[player]
+        number, throttle, steering = wire.CONTROLS.unpack_from(data)
+        late = wire.is_newer(car.input_number, number)
+        if not late or self._now >= car.input_until:
+            car.input_number, car.input_until = number, self._now + _STALE_INPUT
+            car.throttle = throttle if throttle > -FULL else -FULL
+            car.steering = steering if steering > -FULL else -FULL
 
     def step(self, seconds: float) -> None:
-        self._number = next(self._numbers)
-        self._standings = {}
-        self._left -= seconds
+        self._number, self._views = next(self._numbers), {}
         if self._phase is not Phase.COUNTDOWN:
-            for car in self._cars.values():
-                self._drive(car, seconds)
-        all_home = all(car.finished_as for car in self._cars.values())
-        if self._phase is Phase.RACING and all_home:
-            self._left = 0
-        if self._left > 0:
-            return
+            self._drive(seconds)
+        elif self._left > COUNTDOWN_SECONDS and not self._anyone_loading():
+            self._left = COUNTDOWN_SECONDS
+        self._now += seconds
+        self._left -= seconds
+        if self._left <= 0 or (not self._still_racing and self._phase is Phase.RACING):
+            self._end_phase()
+
+    def view(self, player: int) -> bytes:
+        if player not in self._views:
+            ranked = sorted(self._cars.values(), key=_BEHIND)
+            self._views = wire.pack_views(self._number, self._phase, self._left, ranked)
+        return self._views[player]
+
+    def _end_phase(self) -> None:
         if self._phase is Phase.COUNTDOWN:
-            self._phase = Phase.RACING
-            self._left = _TIME_LIMIT_EACH_LAP * self._track.laps
+            self._phase, self._started = Phase.RACING, self._now
+            self._left = _TIME_LIMIT_EACH_LAP * self._laps
         elif self._phase is Phase.RACING:
-            self._phase, self._left = Phase.RESULTS, _RESULTS
+            self._phase, self._left = Phase.RESULTS, self._pause
+            self._send_results()
         else:
             self.finished = True
 
-    def view(self, player: int) -> bytes:
-        if player not in self._standings:
-            self._rank()
-        others = (car for id, car in self._standings.items() if id != player)
-        cars = [self._standings[player], *itertools.islice(others, wire.MAX_CARS - 1)]
-        return wire.pack_state(self._number, self._phase, self._left, cars)
+    def _send_results(self) -> None:
+        others = (car for car in self._cars.values() if not car.finished)
+        ranked = [*self._finishers, *sorted(others, key=_BEHIND)][: wire.MAX_CARS]
+        self._results = encode_message(Results(tuple(car.result() for car in ranked)))
+        for player in self._cars:
+            self._send(player, self._results)
 
-    def _next(self, car: _Car) -> int:
-        return (car.passed + 1) % len(self._track.points)
+    def _drive(self, seconds: float) -> None:
+        """
+        Move every car by one step.
 
-    def _drive(self, car: _Car, seconds: float) -> None:
-        racing = self._phase is Phase.RACING and not car.finished_as
-        driven = racing and car.input_age < _STALE_INPUT
-        controls = car.controls if driven else _COASTING
-        car.input_age += seconds
-        on_road = self._track.on_road(car.position, self._next(car))
-        # Drag is applied so that even a long step cannot overshoot.
-        slowing = 1 + (_DRAG if on_road else _GRASS_DRAG) * seconds
-        speed = (car.speed + controls.throttle * _ACCELERATION * seconds) / slowing
-        car.speed = max(speed, -_REVERSE_SPEED)
-        grip = max(-1, min(car.speed / _FULL_TURN_SPEED, 1))
-        car.heading += controls.steering * grip * _TURN_RATE * seconds
-        travel = cmath.rect(car.speed * seconds, car.heading)
-        car.position = _in_field(car.position + travel)
-        if racing and self._to_go(car) <= _REACH * self._track.width:
-            self._pass_checkpoint(car)
+        A full server spends much of its time in this loop. So whatever the cars have
+        in common is worked out first, and comparisons stand in for min() and max().
+        """
+        track, now, racing = self._track, self._now, self._phase is Phase.RACING
+        push, turn = _ACCELERATION * seconds / FULL, _TURN_RATE * seconds / FULL
+        # Drag divides the speed, so that even a long step cannot reverse it.
+        road, grass = 1 + _DRAG * seconds, 1 + _GRASS_DRAG * seconds
+        points, reach = track.points, _REACH * track.width
+        for car in self._cars.values():
+            if car.clear_for <= 0.0:
+                inside = margin(track, car.position, car.checkpoint)
+                car.on_road, car.clear_for = inside >= 0, abs(inside)
 
-    def _to_go(self, car: _Car) -> float:
-        return abs(car.position - self._track.points[self._next(car)])
+            in_race = racing and not car.finished
+            if not in_race or now >= car.input_until:
+                car.throttle = car.steering = 0
+            speed = (car.speed + car.throttle * push) / (road if car.on_road else grass)
+            car.speed = speed = speed if speed > _REVERSE_SPEED else _REVERSE_SPEED
+            grip = speed / _FULL_TURN_SPEED if speed < _FULL_TURN_SPEED else 1.0
+            car.heading += car.steering * turn * grip
 
-    def _pass_checkpoint(self, car: _Car) -> None:
-        car.passed += 1
-        laps, into_lap = divmod(car.passed, len(self._track.points))
-        car.score += _CHECKPOINT_SCORE + (0 if into_lap else _LAP_SCORE)
-        if laps == self._track.laps:
-            car.score += sum(_PODIUM_SCORES[self._finishers : self._finishers + 1])
-            car.finished_as = self._finishers = self._finishers + 1
+            car.clear_for -= abs(speed * seconds)
+            to = car.position + cmath.rect(speed * seconds, car.heading)
+            in_field = 0.0 <= to.real <= FIELD_SIZE and 0.0 <= to.imag <= FIELD_SIZE
+            car.position = to if in_field else _in_field(to)
+
+            if in_race:
+                to_go = abs(car.position - points[car.checkpoint])
+                car.behind = car.behind_at_checkpoint + to_go
+                if to_go <= reach:
+                    self._pass_checkpoint(car, now + seconds)
+
+    def _measure(self, car: _Car) -> None:
+        to_go = abs(car.position - self._track.points[car.checkpoint])
+        car.behind = car.behind_at_checkpoint + to_go
+
+    def _pass_checkpoint(self, car: _Car, now: float) -> None:
+        on_the_line = car.checkpoint == 0
+        car.checkpoint = (car.checkpoint + 1) % len(self._track.points)
+        car.score += _CHECKPOINT_SCORE
+        car.behind_at_checkpoint -= _FAR
+        self._measure(car)
+        if on_the_line:
+            self._end_lap(car, now - self._started)
+
+    def _end_lap(self, car: _Car, since_start: float) -> None:
+        seconds, car.lap_began = since_start - car.lap_began, since_start
+        car.best_lap = min(seconds, car.best_lap or seconds)
+        car.laps += 1
+        car.score += _LAP_SCORE
+        self._send(car.id, encode_message(LapTime(car.laps, seconds)))
+        if car.laps == self._laps:
+            self._finishers.append(car)
+            self._still_racing -= 1
+            place = len(self._finishers)
+            car.finished, car.behind = True, place
+            car.score += _PODIUM_SCORES.get(place, 0)
             self._left = min(self._left, _GRACE_AFTER_WINNER)
-
-    def _rank(self) -> None:
-        def behind(id: int) -> tuple[int, float]:
-            car = self._cars[id]
-            return -car.passed, car.finished_as or self._to_go(car)
-
-        self._standings = {}
-        for place, id in enumerate(sorted(self._cars, key=behind), 1):
-            car = self._cars[id]
-            laps = car.passed // len(self._track.points)
-            self._standings[id] = wire.pack_car(
-                wire.Car(
-                    id,
-                    car.position,
-                    car.heading,
-                    car.speed,
-                    laps,
-                    self._next(car),
-                    place,
-                    car.score,
-                )
-            )
 
 
 def _in_field(position: complex) -> complex:
     x, y = position.real, position.imag
-    return complex(max(0, min(x, wire.FIELD_SIZE)), max(0, min(y, wire.FIELD_SIZE)))
-
-
-@implementer(IPlugin, IWorld)
-class Racer:
-    """The world. A level needs only a ``track.toml``."""
-
-    name = "racer"
-    game: str | None = None
-
-    def __init__(self) -> None:
-        # States are numbered across rounds, so a late one is never taken for new.
-        self._numbers = itertools.count(1)
-
-    def load(self, level: Level) -> Track:
-        return Track.load(level)
-
-    def start(self, loaded: Track) -> IMatch:
-        return Race(loaded, self._numbers)
+    return complex(max(0, min(x, FIELD_SIZE)), max(0, min(y, FIELD_SIZE)))

@@ -1,5 +1,6 @@
 """A track, as read from a level's ``track.toml``."""
 
+import math
 import tomllib
 from typing import Any
 
@@ -9,14 +10,17 @@ from gamelobby.errors import LevelError
 from gamelobby.levels import Level
 from gamelobby.potato.racer._wire import FIELD_SIZE
 
-FILE_NAME = "track.toml"
+TRACK_FILE = "track.toml"
+MAX_LAPS = 99
 _MAX_FILE_BYTES = 64 * 1024
-# A car that is off the road is measured against every segment on each step.
+# A car that is off the road is measured against every segment, so they are limited.
 _MAX_POINTS = 100
 
 
 @attrs.frozen
 class Track:
+    """A closed road of one width, which is driven in the order of its points."""
+
     title: str
     laps: int
     width: float
@@ -25,27 +29,43 @@ class Track:
 
     @classmethod
     def load(cls, level: Level) -> "Track":
-        """:raises LevelError: If the level has no valid track."""
-        raw = level.read(FILE_NAME, max_size=_MAX_FILE_BYTES)
+        """Read a level's track, or raise ``LevelError`` if it has no valid one."""
+        raw = level.read(TRACK_FILE, max_size=_MAX_FILE_BYTES)
         try:
             document = tomllib.loads(raw.decode("utf-8-sig"))
             return _track(
                 {key.lower(): value for key, value in document.items()}, level.name
             )
         except UnicodeDecodeError:
-            raise LevelError(f"{FILE_NAME}: save this file as UTF-8") from None
+            raise LevelError(f"{TRACK_FILE}: save this file as UTF-8") from None
         except (ValueError, RecursionError) as error:
-            raise LevelError(f"{FILE_NAME}: {error}") from None
+            raise LevelError(f"{TRACK_FILE}: {error}") from None
 
     def on_road(self, position: complex, near: int = 0) -> bool:
-        """*near* is a hint: the checkpoint that is probably next."""
-        count = len(self.points)
-        for index in range(near - 1, near - 1 + count):
-            start, end = self.points[(index - 1) % count], self.points[index % count]
-            along = min(1, max(0, ((position - start) / (end - start)).real))
-            if abs(start + along * (end - start) - position) <= self.width / 2:
-                return True
-        return False
+        """Say whether a place is on the road. It is quickest *near* that checkpoint."""
+        return margin(self, position, near) >= 0
+
+
+def margin(track: Track, position: complex, near: int) -> float:
+    """
+    Return a distance that a car can go without crossing the edge of the road.
+
+    It is negative on the grass. The search starts at the checkpoint *near*.
+    """
+    points, widest = track.points, -math.inf
+    # These indices run backward through zero, and so once round the track.
+    for index in range(near % len(points), near % len(points) - len(points), -1):
+        start = points[index - 1]
+        segment, offset = points[index] - start, position - start
+        along = (offset / segment).real
+        if along > 0:
+            offset -= segment if along > 1 else segment * along
+        inside = track.width / 2 - abs(offset)
+        if inside >= 0:
+            return inside
+        if inside > widest:
+            widest = inside
+    return widest
 
 
 def _within(value: object, low: float, high: float) -> bool:
@@ -56,8 +76,8 @@ def _track(fields: dict[str, Any], name: str) -> Track:
     if unknown := fields.keys() - attrs.fields_dict(Track).keys():
         raise ValueError(f"unknown key {min(unknown)!r}")
     laps, width = fields.get("laps", 3), fields.get("width", 80)
-    if type(laps) is not int or not _within(laps, 1, 99):
-        raise ValueError("laps must be a whole number from 1 to 99")
+    if type(laps) is not int or not _within(laps, 1, MAX_LAPS):
+        raise ValueError(f"laps must be a whole number from 1 to {MAX_LAPS}")
     if not _within(width, 20, 1000):
         raise ValueError("width must be a number from 20 to 1000")
     pairs = fields.get("points")

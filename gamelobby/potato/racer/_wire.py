@@ -4,19 +4,26 @@ import math
 import struct
 from collections.abc import Sequence
 from enum import IntEnum
+from typing import Any
 
 import attrs
 
 from gamelobby.errors import MalformedDatagram
 
-_CONTROLS = struct.Struct("<Hbb")
+CONTROLS = struct.Struct("<Hbb")
 _HEADER = struct.Struct("<HBHB")
 _CAR = struct.Struct("<IHHBBBBBH")
 
 MAX_CARS = 16
-# Positions travel in eighths of a unit.
-_FINE = 8
 FIELD_SIZE = 8000
+#: A countdown that has more than this left is still waiting for players.
+COUNTDOWN_SECONDS = 2
+#: What a pedal or the wheel sends when it is at its limit.
+FULL = 127
+_STATE_BYTES = 253
+# A position travels in eighths of a unit, and a heading in 256ths of a turn.
+_EIGHTHS = 8.0
+_PER_RADIAN = 256 / math.tau
 
 
 def is_newer(number: int, than: int) -> bool:
@@ -25,6 +32,8 @@ def is_newer(number: int, than: int) -> bool:
 
 
 class Phase(IntEnum):
+    """The parts of a round, in order. The countdown includes the wait for players."""
+
     COUNTDOWN = 0
     RACING = 1
     RESULTS = 2
@@ -34,26 +43,30 @@ class Phase(IntEnum):
 class Controls:
     """A player's input. *throttle* and *steering* run from -1 to 1."""
 
-    #: Goes up by one each time, so that late input can be told from new.
+    #: This goes up with each change, so that late input can be told from new.
     number: int
     throttle: float
     #: Positive turns clockwise on screen.
     steering: float
 
     def encode(self) -> bytes:
+        """Return the data for :meth:`.Player.control`."""
         pedal, wheel = (
-            round(127 * max(-1, min(x, 1))) for x in (self.throttle, self.steering)
+            round(FULL * max(-1, min(x, 1))) for x in (self.throttle, self.steering)
         )
-        return _CONTROLS.pack(self.number & 0xFFFF, pedal, wheel)
+        return CONTROLS.pack(self.number & 0xFFFF, pedal, wheel)
 
     @classmethod
     def decode(cls, data: bytes) -> "Controls":
-        number, pedal, wheel = _CONTROLS.unpack_from(data.ljust(_CONTROLS.size, b"\0"))
-        return cls(number, max(pedal, -127) / 127, max(wheel, -127) / 127)
+        """Read any bytes at all as input."""
+        number, pedal, wheel = CONTROLS.unpack_from(data.ljust(CONTROLS.size, b"\0"))
+        return cls(number, max(pedal, -FULL) / FULL, max(wheel, -FULL) / FULL)
 
 
 @attrs.frozen
 class Car:
+    """One car in a :class:`State`."""
+
     #: The player's id.
     id: int
     #: As ``x + yj``, with y growing downward.
@@ -65,7 +78,7 @@ class Car:
     laps: int
     #: The index of the point that it must pass next.
     checkpoint: int
-    #: From 1.
+    #: Its place in the race, from 1.
     place: int
     score: int
 
@@ -86,7 +99,7 @@ class State:
 
     @classmethod
     def decode(cls, data: bytes) -> "State":
-        """:raises MalformedDatagram: If this is not the racer's state."""
+        """Read a GAMESTATE, or raise ``MalformedDatagram`` if it is not a racer's."""
         try:
             number, phase, tenths, count = _HEADER.unpack_from(data)
             rows = [
@@ -96,8 +109,8 @@ class State:
             cars = tuple(
                 Car(
                     id,
-                    complex(x, y) / _FINE,
-                    turn * math.tau / 256,
+                    complex(x, y) / _EIGHTHS,
+                    turn / _PER_RADIAN,
                     2 * (speed - 50),
                     *rest,
                 )
@@ -108,22 +121,38 @@ class State:
             raise MalformedDatagram("it is not a racer's state") from None
 
 
-def pack_car(car: Car) -> bytes:
-    return _CAR.pack(
-        car.id & 0xFFFFFFFF,
-        round(car.position.real * _FINE),
-        round(car.position.imag * _FINE),
-        round(car.heading / math.tau * 256) & 0xFF,
-        round(car.speed / 2) + 50,
-        car.laps,
-        car.checkpoint,
-        min(car.place, 0xFF),
-        min(car.score, 0xFFFF),
-    )
+def pack_views(
+    number: int, phase: Phase, seconds: float, ranked: Sequence[Any]
+) -> dict[int, bytes]:
+    """
+    Return each player's state, by id. *ranked* holds the cars, the leader first.
 
-
-def pack_state(
-    number: int, phase: Phase, seconds: float, cars: Sequence[bytes]
-) -> bytes:
-    tenths = max(0, min(math.ceil(seconds * 10), 0xFFFF))
-    return _HEADER.pack(number & 0xFFFF, phase, tenths, len(cars)) + b"".join(cars)
+    This is much of a room's cost. So each car is packed once, by plain arithmetic,
+    and each state is made from the one before.
+    """
+    pack, floor = _CAR.pack, math.floor
+    cars = [
+        pack(
+            car.id & 0xFFFFFFFF,
+            floor(car.position.real * _EIGHTHS + 0.5),
+            floor(car.position.imag * _EIGHTHS + 0.5),
+            floor(car.heading * _PER_RADIAN + 0.5) & 0xFF,
+            floor(car.speed * 0.5 + 50.5),
+            car.laps,
+            car.checkpoint,
+            place if place < 0xFF else 0xFF,
+            car.score,
+        )
+        for place, car in enumerate(ranked, 1)
+    ]
+    shown, tenths = cars[:MAX_CARS], max(0, min(math.ceil(seconds * 10), 0xFFFF))
+    header = _HEADER.pack(number & 0xFFFF, phase, tenths, len(shown))
+    padding = bytes(_STATE_BYTES - _HEADER.size - len(shown) * _CAR.size)
+    parts, views = [header, *shown, padding], {}
+    for place, car in enumerate(ranked, 1):
+        # The last player's car leaves the front, for the slot that this one vacates.
+        if place <= MAX_CARS:
+            parts[place] = parts[1]
+        parts[1] = cars[place - 1]
+        views[car.id] = b"".join(parts)
+    return views

@@ -1,14 +1,15 @@
+import cmath
 import io
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gamelobby.cli._bots import Bot
 from gamelobby.errors import LevelError
 from gamelobby.levels import LevelLimits
 from gamelobby.levels._archive import inspect
-from gamelobby.potato.racer import Controls, Phase, Racer, State, Track
+from gamelobby.potato.racer import Controls, Racer, State, Track
+from gamelobby.potato.racer._track import margin
 from tests.support import TRACK, make_zip
 
 
@@ -29,21 +30,6 @@ def hold(match, seconds, throttle, steering=0):
         match.control(1, Controls(0, throttle, steering).encode(), number)
         match.step(1 / 60)
     return State.decode(match.view(1))
-
-
-def test_bots_finish_both_tracks(net):
-    server, bots = net.serve("--potato-rate", "30"), [Bot(1), Bot(2)]
-    for bot in bots:
-        bot.player = net.join(
-            server, bot.nick, on_level=bot.on_level, on_state=bot.on_state
-        )
-    net.until(lambda: bots[1]._state and bots[1]._state.phase is Phase.RESULTS)
-    scores = [
-        car.score for car in sorted(bots[1]._state.cars, key=lambda car: car.place)
-    ]
-    assert scores == [3 * 23 + 50, 3 * 23 + 30]
-    net.until(lambda: len(bots[1].levels) == 3)
-    assert (bots[1].levels, bots[1].laps) == (["raceway", "hairpin", "raceway"], 5)
 
 
 def test_cars_wait_for_the_start_and_are_slow_on_grass():
@@ -83,6 +69,30 @@ def test_a_crowd_fits_in_a_frame_with_ones_own_car_first():
     cars = State.decode(view).cars
     assert len(view) <= 253 and cars[0].id == 300
     assert [car.place for car in cars[1:]] == list(range(1, 16))
+
+
+@pytest.mark.parametrize("players", [1, 2, 8, 16, 17, 18])
+def test_each_view_is_ones_own_car_and_then_the_leaders(players):
+    match = race(players)
+    views = [State.decode(match.view(id)).cars for id in range(1, players + 1)]
+    ranked = sorted((cars[0] for cars in views), key=lambda car: car.place)
+    for id, (mine, *others) in enumerate(views, 1):
+        assert (mine.id, others) == (id, [car for car in ranked if car != mine][:15])
+
+
+def test_a_states_bytes():
+    match = race(text=b"points = [[100, 100], [500, 100], [300, 400], [50, 100]]")
+    match.step(0.5)
+    header, car = "0100 00 0f00 01", "01000000 8002 8002 00 32 00 01 01 0000"
+    assert match.view(1) == bytes.fromhex(header + car).ljust(253, b"\0")
+
+
+@given(st.complex_numbers(max_magnitude=600), st.floats(0, 7), st.integers(0, 2))
+def test_a_car_cannot_cross_the_roads_edge_within_its_margin(place, direction, near):
+    road = Track("", 1, 80, (100 + 100j, 500 + 100j, 300 + 400j))
+    inside = margin(road, place, near)
+    there = place + cmath.rect(max(0, abs(inside) - 1e-6), direction)
+    assert road.on_road(there) == road.on_road(place) == (inside >= 0)
 
 
 @given(st.lists(st.tuples(st.binary(max_size=6), st.sampled_from([0.001, 0.1, 1.0]))))
