@@ -1,0 +1,5 @@
+"""Telling a community's chat that a game has opened."""
+
+from gamelobby._admin._webhook._service import Webhook
+
+__all__ = ["Webhook"]
