@@ -6,75 +6,111 @@ from typing import Any
 
 from twisted.internet.defer import Deferred, gatherResults, maybeDeferred
 from twisted.internet.endpoints import serverFromString
-from twisted.internet.interfaces import IReactorSocket
+from twisted.internet.error import CannotListenError
+from twisted.internet.interfaces import IReactorSocket, IReadDescriptor
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from gamelobby._addresses import join_host_port
+from gamelobby._sockets import bind_all
 from gamelobby.errors import ConfigError
-from gamelobby.net._address import join_host_port
-from gamelobby.net._sockets import bind_all
-from gamelobby.web._site import Site
+from gamelobby.web._kernel import connection_ceiling
+from gamelobby.web._settings import HTTPSettings
+from gamelobby.web._site import LimitedSite
+from gamelobby.web._tls import Certificate, secured
 
 _log = Logger()
 
+# Accepting this many connections takes about a millisecond.
+_ACCEPTS_PER_TURN = 8
+
 _BROWSABLE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_ENDPOINT_KINDS = {"ssl": "https", "tls": "https", "haproxy": "haproxy"}
 
 
 class Ports:
-    def __init__(self, reactor: Any, interfaces: Sequence[str], site: Site) -> None:
+    """
+    The site's listening ports.
+
+    :ivar certificate: What ``--http-tls-port`` presents, if there is such a port.
+    """
+
+    def __init__(
+        self, reactor: Any, interfaces: Sequence[str], site: LimitedSite
+    ) -> None:
+        self.certificate: Certificate | None = None
         self._reactor = reactor
         self._interfaces = interfaces
         self._site = site
-        # Each port, with the scheme of its URLs.
+        # The testing kit, and so ``gamelobby check``, have ports but no sockets.
+        self._is_real = IReactorSocket.providedBy(reactor)
+        # Each port, with what it speaks: "http", "https" or "haproxy".
         self._ports: dict[Any, str] = {}
 
-    def listen(self, usual_port: int, flexible: bool) -> int | None:
+    def listen(
+        self, settings: HTTPSettings, usual_port: int, flexible: bool
+    ) -> int | None:
         """
-        Return the number of a port that speaks plain HTTP, if there is one.
+        Bind all the ports. Return the number of one with plain HTTP, if there is one.
 
         :param flexible: Whether another port will do if *usual_port* is taken.
         """
-        settings = self._site.settings
-        port = usual_port if settings.port is None else settings.port
-        if not IReactorSocket.providedBy(self._reactor):
-            # In memory there is only the port, but a mistake can still be named.
-            self._ports[self._reactor.listenTCP(port, self._site)] = "http"
-            for description in settings.endpoint:
-                if not description.lower().startswith("systemd:"):
-                    self._parse(description)
-        else:
-            if settings.port is not None or not settings.endpoint:
-                self._listen_on_port(port, flexible and settings.port is None)
-            for description in settings.endpoint:
+        if settings.tls_port is not None:
+            self.certificate = Certificate(settings)
+        elif settings.cert or settings.key:
+            raise ConfigError("http-cert and http-key need http-tls-port")
+        if self._is_real:
+            self._site.limits.ceiling = connection_ceiling()
+
+        if settings.port is not None:
+            self._listen_on_port(settings.port, self._site, "http")
+        elif not (settings.endpoint and self._is_real):
+            try:
+                self._listen_on_port(usual_port, self._site, "http")
+            except ConfigError:
+                if not flexible:
+                    raise
+                self._listen_on_port(0, self._site, "http")
+        if self.certificate and settings.tls_port is not None:
+            factory = secured(self._site, self.certificate)
+            self._listen_on_port(settings.tls_port, factory, "https")
+        for description in settings.endpoint:
+            if self._is_real:
                 self._listen_on_endpoint(description)
-        plain = (x.getHost() for x, scheme in self._ports.items() if scheme == "http")
+            elif "systemd:" not in description.lower():
+                self._parse(description)
+        for port in filter(IReadDescriptor.providedBy, self._ports):
+            _accept_few_at_once(port)
+        plain = (x.getHost() for x, kind in self._ports.items() if kind == "http")
         return next((each.port for each in plain if hasattr(each, "port")), None)
 
     def announce(self) -> None:
-        for port, scheme in self._ports.items():
+        """Log where the site can be reached."""
+        for port, kind in self._ports.items():
             address = port.getHost()
-            if hasattr(address, "port"):
-                browsable = _BROWSABLE.get(address.host, address.host)
-                where = f"TCP {join_host_port(address.host, address.port)}"
-                where += f", at {scheme}://{join_host_port(browsable, address.port)}/"
-            else:
+            if not hasattr(address, "port"):
                 where = f"the unix socket {address.name.decode(errors='replace')}"
+            else:
+                where = f"TCP {join_host_port(address.host, address.port)}"
+                if kind != "haproxy":
+                    host = _BROWSABLE.get(address.host, address.host)
+                    where += f", at {kind}://{join_host_port(host, address.port)}/"
             _log.info("http listening on {where}", where=where)
 
     def close(self) -> Deferred[Any]:
         return gatherResults([maybeDeferred(x.stopListening) for x in self._ports])
 
-    def _listen_on_port(self, number: int, flexible: bool) -> None:
-        try:
-            sockets = bind_all("http", socket.SOCK_STREAM, self._interfaces, number)
-        except ConfigError:
-            if not flexible:
-                raise
-            sockets = bind_all("http", socket.SOCK_STREAM, self._interfaces, 0)
-        for sock in sockets:
+    def _listen_on_port(self, number: int, factory: Any, kind: str) -> None:
+        if not self._is_real:
+            try:
+                self._ports[self._reactor.listenTCP(number, factory)] = kind
+            except CannotListenError as error:
+                raise _cannot_listen(f"TCP {number}", error.socketError) from None
+            return
+        for sock in bind_all(kind, socket.SOCK_STREAM, self._interfaces, number):
             with sock:
                 adopt = self._reactor.adoptStreamPort
-                self._ports[adopt(sock.fileno(), sock.family, self._site)] = "http"
+                self._ports[adopt(sock.fileno(), sock.family, factory)] = kind
 
     def _parse(self, description: str) -> Any:
         try:
@@ -90,8 +126,19 @@ class Ports:
             raise _cannot_listen(description, "it does not listen at once")
         if isinstance(outcome[0], Failure):
             raise _cannot_listen(description, outcome[0].getErrorMessage())
-        tls = description.lower().startswith(("ssl:", "tls:"))
-        self._ports[outcome[0]] = "https" if tls else "http"
+        prefix = description.lower().partition(":")[0]
+        self._ports[outcome[0]] = _ENDPOINT_KINDS.get(prefix, "http")
+
+
+def _accept_few_at_once(port: Any) -> None:
+    """Keep a port from accepting ever more in each turn while connections pour in."""
+    accept = port.doRead
+
+    def accept_few() -> Any:
+        port.numberAccepts = _ACCEPTS_PER_TURN
+        return accept()
+
+    port.doRead = accept_few
 
 
 def _cannot_listen(description: str, why: object) -> ConfigError:

@@ -1,90 +1,138 @@
 """The HTTP service: its routes and its metrics."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from twisted.application.service import MultiService
 from twisted.internet.defer import Deferred, gatherResults
+from twisted.web.resource import Resource
 
-from gamelobby._lobby import Lobby
+from gamelobby.errors import ConfigError
 from gamelobby.interfaces import Health, IPart
-from gamelobby.net._part import Part
-from gamelobby.web._events import Events
-from gamelobby.web._games import Games
-from gamelobby.web._history import History
-from gamelobby.web._levels import Levels
-from gamelobby.web._pages import Pages
+from gamelobby.lobby import Lobby
+from gamelobby.tools import BasePart
+from gamelobby.web._downloads import Downloads
+from gamelobby.web._events import EventsAPI
+from gamelobby.web._games import GamesAPI
+from gamelobby.web._handlers import parameters, to_json
+from gamelobby.web._monitoring import Monitoring
+from gamelobby.web._page import SiteSettings, WebPages
 from gamelobby.web._ports import Ports
-from gamelobby.web._routing import Folder, Route
+from gamelobby.web._request import Request
+from gamelobby.web._resources import Folder, HandlerResource, MountedResource
 from gamelobby.web._settings import HTTPSettings
-from gamelobby.web._site import Site
-from gamelobby.web._status import Status
+from gamelobby.web._site import LimitedSite
 
 
-class Web(Part, MultiService):
+class WebService(BasePart, MultiService):
+    """
+    The web site, as a service. Its ports are bound as soon as it is made.
+
+    :param parts: What ``/healthz`` and ``/metrics`` report on.
+    :param protocols: The names that ``?protocol=`` accepts, running or not.
+    :param usual_port: The port to take if the settings name none.
+    :param flexible: Whether another port will do if that one is taken.
+    :ivar pages: The pages for people, which have settings of their own.
+    """
+
     def __init__(
         self,
         lobby: Lobby,
         settings: HTTPSettings,
         parts: Mapping[str, IPart],
         protocols: Collection[str],
+        usual_port: int,
+        flexible: bool,
+        site_settings: SiteSettings | None = None,
     ) -> None:
         MultiService.__init__(self)
-        self._levels = levels = Levels(lobby.levels)
-        games = Games(lobby.registry, protocols)
-        self._events = Events(lobby.reactor, lobby.registry, games)
-        history = History(lobby)
-        history.setServiceParent(self)
-        pages, status = Pages(lobby, levels, history), Status(lobby, parts)
+        self._wall = lobby.wall
+        self._downloads = downloads = Downloads(lobby.levels)
+        games = GamesAPI(lobby, protocols)
+        self._events = EventsAPI(lobby, games)
+        self.pages = pages = WebPages(lobby, site_settings or SiteSettings())
+        pages.setServiceParent(self)
+        monitoring = Monitoring(lobby, parts)
         api = {
-            "games": Route(games.index, shared=True),
-            "events": Route(self._events.stream, shared=True),
-            "history": Route(history.index, shared=True),
-            "levels": Route(levels.index, shared=True),
-            "why": Route(pages.why_json, for_all=True),
+            "games": HandlerResource(games.index, shared=True),
+            "events": HandlerResource(self._events.index, shared=True),
+            "history": HandlerResource(pages.history, shared=True),
+            "levels": HandlerResource(downloads.index, shared=True),
+            "why": HandlerResource(pages.why_json, for_all=True),
         }
         root = {
-            "": Route(pages.index),
-            "api": Folder(api),
-            "healthz": Route(status.healthz),
-            "levels": Route(levels.archive, shared=True, depth=1),
-            "metrics": Route(status.metrics),
-            "static": Route(pages.static, for_all=True, depth=1),
-            "why": Route(pages.why, for_all=True),
+            "": HandlerResource(pages.index),
+            "embed": HandlerResource(pages.embed),
+            "healthz": HandlerResource(monitoring.healthz),
+            "levels": MountedResource(downloads, shared=True),
+            "metrics": HandlerResource(monitoring.metrics),
+            "static": HandlerResource(pages.static, for_all=True, depth=1),
+            "why": HandlerResource(pages.why, for_all=True),
         }
-        self._site = Site(Folder(root), lobby.reactor, lobby.guard, settings)
-        self.ports = Ports(lobby.reactor, lobby.interfaces, self._site)
+        their_apis = {name: _json_resource(each) for name, each in lobby.apis.items()}
+        theirs = {name: MountedResource(each) for name, each in lobby.routes.items()}
+        tree = _folder("/", {**root, "api": _folder("/api/", api, their_apis)}, theirs)
+        self._site = LimitedSite(
+            tree, lobby.reactor, lobby.guard, settings, pages.error
+        )
+        self._ports = Ports(lobby.reactor, lobby.interfaces, self._site)
+        lobby.http_port = self._ports.listen(settings, usual_port, flexible)
 
     def startService(self) -> None:
         MultiService.startService(self)
         self._site.start()
-        self.ports.announce()
+        self._ports.announce()
 
     def stopService(self) -> Deferred[Any]:
         self._site.stop()
         self._events.stop()
-        return gatherResults([self.ports.close(), MultiService.stopService(self)])
+        return gatherResults([self._ports.close(), MultiService.stopService(self)])
 
     def health(self) -> Health:
-        return Health() if self.running else Health("down", "not listening")
+        if not self.running:
+            return Health("down", "not listening")
+        certificate = self._ports.certificate
+        return certificate.health(self._wall()) if certificate else Health()
 
     def metrics(self) -> Iterable[Metric]:
-        levels = self._levels
+        downloads = self._downloads
         gauges = {
-            "http_connections": ("Open connections.", len(self._site.channels)),
-            "http_event_streams": ("Open event streams.", len(self._events.readers)),
-            "active_downloads": ("Level downloads under way.", levels.active),
+            "http_connections": ("Open connections.", len(self._site.limits)),
+            "http_event_streams": ("Open event streams.", len(self._events.streams)),
+            "active_downloads": ("Level downloads under way.", downloads.active),
         }
         for name, (text, value) in gauges.items():
             yield GaugeMetricFamily(f"gamelobby_{name}", text, value)
         yield CounterMetricFamily(
-            "gamelobby_downloads", "Downloads ended.", levels.sent.count
+            "gamelobby_downloads", "Downloads ended.", downloads.ended.count
         )
         yield CounterMetricFamily(
-            "gamelobby_download_bytes", "Their bytes.", levels.sent.bytes
+            "gamelobby_download_bytes", "Their bytes.", downloads.ended.bytes
         )
 
     def reconfigure(self, settings: HTTPSettings) -> None:
-        self._site.settings = settings
+        self._site.limits.settings = settings
+        if self._ports.certificate:
+            self._ports.certificate.reload(settings)
+
+
+def _folder(
+    path: str, ours: Mapping[str, Resource], theirs: Mapping[str, Resource]
+) -> Folder:
+    """Put the site's own resources and those of the protocols side by side."""
+    for name in theirs:
+        if name in ours:
+            raise ConfigError(f"a protocol wants {path}{name}, which is the site's own")
+        if "/" in name:
+            raise ConfigError(f"a protocol's route {name!r} must not contain a slash")
+    return Folder({**ours, **theirs})
+
+
+def _json_resource(answer: Callable[[], Mapping[str, Any]]) -> Resource:
+    def handle(request: Request) -> bytes:
+        parameters(request)
+        return to_json(request, dict(answer()))
+
+    return HandlerResource(handle, shared=True)

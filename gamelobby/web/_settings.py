@@ -1,29 +1,50 @@
 """The ``[http]`` table."""
 
+from pathlib import Path
+
 import attrs
 
+from gamelobby._addresses import Network, parse_network
 from gamelobby.config import PartSettings, setting
-from gamelobby.net._address import Network, parse_network
 
 
 @attrs.frozen(kw_only=True)
 class HTTPSettings(PartSettings):
+    """Where the site listens, whom it believes, and its limits."""
+
     port: int | None = setting(
         None, "The TCP port. By default, the Potato port's number.", low=0, high=65535
     )
+    tls_port: int | None = setting(
+        None, "A TCP port for HTTPS, on the same interfaces.", low=0, high=65535
+    )
+    cert: Path | None = setting(
+        None,
+        "The certificate with its chain, as PEM. A reload reads it again.",
+        metavar="FILE",
+        live=True,
+    )
+    key: Path | None = setting(
+        None,
+        "Its private key, if that is not in the same file.",
+        metavar="FILE",
+        live=True,
+    )
     endpoint: tuple[str, ...] = setting(
         (),
-        "A Twisted endpoint to listen on instead, for TLS, a unix socket or systemd.",
+        "A Twisted endpoint to listen on instead: a unix socket, systemd or haproxy.",
         metavar="ENDPOINT",
     )
     proxy: tuple[Network, ...] = setting(
         (),
-        "A proxy whose X-Forwarded-For is believed.",
+        "A proxy whose X-Forwarded-For or PROXY header is believed.",
         metavar="CIDR",
         parse=parse_network,
         live=True,
     )
-    max_connections: int = setting(1024, "Connections in all.", live=True)
+    max_connections: int = setting(
+        1024, "Connections in all; one with TLS counts as three.", live=True
+    )
     max_address_connections: int = setting(
         16, "Connections for each address.", live=True
     )

@@ -46,6 +46,7 @@ def test_games(net, server):
             "players": 1,
             "max_players": 8,
             "verified": False,
+            "official": False,
             "details": {"nettype": "IPv4"},
         }
     ]
@@ -125,7 +126,8 @@ def test_streams_are_limited(net):
     hosts = ["100.9.9.9"] * 5 + [None] * 3
     streams = [Connection(net, server, host).request("/api/events") for host in hosts]
     net.advance(1)
-    assert [n for n, each in enumerate(streams) if b" 429 " in each.received] == [4, 7]
+    assert [n for n, each in enumerate(streams) if b" 429 " in each.received] == [4]
+    assert [n for n, each in enumerate(streams) if each.closed] == [0]
 
 
 def test_history_thins_with_age_and_survives_a_restart(net, tmp_path):

@@ -1,4 +1,5 @@
 import hashlib
+from base64 import b64encode
 
 import pytest
 
@@ -74,9 +75,24 @@ def test_not_modified(fetch, header):
     )
 
 
-def test_head_and_if_match(fetch):
-    assert fetch(method="HEAD").headers["Content-Length"] == str(SIZE)
-    assert fetch(If_Match='"old"').status == 412
+def test_head_ignores_a_range(fetch):
+    response = fetch(method="HEAD", Range="bytes=0-9")
+    assert (response.status, response.headers["Content-Length"]) == (200, str(SIZE))
+
+
+@pytest.mark.parametrize(
+    ("header", "status"),
+    [(f'"x", {ETAG}', 206), ("*", 206), (f"W/{ETAG}", 412), ('"old"', 412)],
+)
+def test_if_match_compares_strongly(fetch, header, status):
+    assert fetch(If_Match=header, Range="bytes=0-9").status == status
+
+
+def test_the_hash_is_named_and_can_be_asked_for(fetch):
+    digest = hashlib.sha256(ARCHIVE).digest()
+    response = fetch(f"/levels/x.zip?sha256={digest.hex()}", Range="bytes=0-9")
+    assert response.headers["Repr-Digest"] == f"sha-256=:{b64encode(digest).decode()}:"
+    assert fetch(f"/levels/x.zip?sha256={'0' * 64}").status == 404
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,9 @@
-import pytest
+from types import SimpleNamespace
 
+import pytest
+from twisted.protocols.haproxy import proxyEndpoint
+
+from gamelobby.testing import Host
 from tests.support import Connection, fill, games, get, level_zip
 
 HOST = "100.9.9.9"
@@ -70,13 +74,13 @@ def test_a_stalled_download_ends_and_a_slow_one_does_not(net, server):
     assert slow.response().body == level_zip(10**6)
 
 
-def test_connections_are_limited_and_the_newcomer_is_refused(net):
+def test_connections_are_limited_and_a_stranger_gives_way_to_the_trusted(net):
     server = net.serve("--http-max-connections=40")
     hosts = [HOST] * 17 + ["127.0.0.1"] * 25
     connections = [Connection(net, server, host) for host in hosts]
     net.advance(1)
-    assert [n for n, each in enumerate(connections) if each.closed] == [16, 41]
-    connections[0].transport.loseConnection()
+    assert [n for n, each in enumerate(connections) if each.closed] == [0, 16]
+    connections[1].transport.loseConnection()
     net.advance(1)
     assert get(net, server, "/healthz", HOST).status == 200
 
@@ -128,3 +132,23 @@ def test_a_forwarding_header_neither_lifts_a_ban_nor_reveals_private_games(net, 
     server.admin("ban", HOST)
     assert get(net, server, "/", HOST, X_Forwarded_For="1.1.1.1").status == 403
     assert get(net, server, "/", "10.0.0.1", X_Forwarded_For=HOST).status == 403
+
+
+@pytest.mark.parametrize(
+    ("remote", "address"), [("10.0.0.1", HOST), ("10.0.0.2", HOST), ("100.7.7.7", "")]
+)
+def test_whose_proxy_header_is_believed(net, monkeypatch, remote, address):
+    # The kit has no endpoints, so its one port is wrapped as haproxy: would wrap it.
+    listen = Host.listenTCP
+
+    def listen_for_haproxy(host, port, factory):
+        return proxyEndpoint(
+            SimpleNamespace(listen=lambda wrapped: listen(host, port, wrapped))
+        ).listen(factory)
+
+    monkeypatch.setattr(Host, "listenTCP", listen_for_haproxy)
+    server = net.serve("--http-proxy=10.0.0.1", "--trust=10.0.0.2")
+    connection = Connection(net, server, remote)
+    connection.transport.write(f"PROXY TCP4 {HOST} 10.0.0.9 5000 80\r\n".encode())
+    response = connection.request("/api/why", Connection="close").response()
+    assert response.json()["address"] == address

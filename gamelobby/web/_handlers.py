@@ -1,0 +1,95 @@
+"""What the functions that answer requests have in common."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from gamelobby.text import display
+from gamelobby.web._errors import HTTPError
+from gamelobby.web._request import Body, Request
+
+# A long response is sent in pieces of about this size, one in each turn.
+PIECE_BYTES = 8 * 1024
+# A turn also ends once this many items have been looked at.
+ITEMS_PER_TURN = 128
+
+# This holds any game's name. A longer text could take milliseconds to normalise.
+_MAX_PARAMETER_BYTES = 1024
+
+
+def content_policy(embedders: Sequence[str] = ()) -> str:
+    """Return the site's Content-Security-Policy. Only *embedders* may frame a page."""
+    return (
+        "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self';"
+        " connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors "
+    ) + (" ".join(embedders) or "'none'")
+
+
+def parameters(request: Request, *names: str) -> list[bytes]:
+    """Return an API request's parameters; one that is absent is empty."""
+    given: dict[bytes, list[bytes]] = request.args or {}
+    for name, values in given.items():
+        # Scripts add "_" to get past caches.
+        if display(name) not in (*names, "_"):
+            raise HTTPError(400, f"unknown parameter {display(name)!r}")
+        if len(values) > 1:
+            raise HTTPError(400, f"parameter {display(name)} is given twice")
+        if name != b"_" and len(values[0]) > _MAX_PARAMETER_BYTES:
+            limit = _MAX_PARAMETER_BYTES
+            raise HTTPError(400, f"parameter {display(name)} is over {limit} bytes")
+    return [given.get(name.encode(), [b""])[0].strip() for name in names]
+
+
+def is_fresh(request: Request, etag: bytes = b"") -> bool:
+    """
+    Set the ETag, if there is one, and the status 304 if the visitor has that version.
+
+    :raises HTTPError: If the visitor's If-Match asks for another version.
+    """
+    if etag:
+        request.setHeader(b"etag", etag)
+    required = _tags(request, b"if-match")
+    # If-Match compares strongly, so a weak tag never satisfies it.
+    satisfying = {b"*"} if etag.startswith(b"W/") else {b"*", etag}
+    if required and satisfying.isdisjoint(required):
+        raise HTTPError(412, "If-Match names another version")
+    held = {tag.removeprefix(b"W/") for tag in _tags(request, b"if-none-match")}
+    if held.isdisjoint([b"*", etag.removeprefix(b"W/")]):
+        return False
+    request.setResponseCode(304)
+    return True
+
+
+def _tags(request: Request, header: bytes) -> set[bytes]:
+    values = request.requestHeaders.getRawHeaders(header, [])
+    return {tag.strip() for value in values for tag in value.split(b",")} - {b""}
+
+
+def to_json(request: Request, value: object) -> bytes:
+    """Answer with *value*, which must be small, as JSON."""
+    request.setHeader(b"content-type", b"application/json")
+    return json.dumps(value).encode() + b"\n"
+
+
+def json_array(items: Iterable[object | None]) -> Body:
+    """Encode a long array a piece at a time. Items that are ``None`` are left out."""
+    piece, separator = "[", ""
+    for count, item in enumerate(items, 1):
+        if item is not None:
+            piece += separator + json.dumps(item)
+            separator = ", "
+        if len(piece) >= PIECE_BYTES or count % ITEMS_PER_TURN == 0:
+            yield piece.encode() or None
+            piece = ""
+    yield piece.encode() + b"]"
+
+
+def json_listing(request: Request, name: str, items: Iterable[object | None]) -> Body:
+    """Answer with ``{name: [items]}``."""
+    request.setHeader(b"content-type", b"application/json")
+
+    def body() -> Body:
+        yield b'{"%b": ' % name.encode()
+        yield from json_array(items)
+        yield b"}\n"
+
+    return body()

@@ -1,0 +1,92 @@
+"""What protocols add to the site, and what every route has in common."""
+
+from types import SimpleNamespace
+
+import pytest
+from twisted.application.service import Service
+from twisted.web.resource import Resource
+
+from gamelobby.config import PartSettings
+from gamelobby.errors import ConfigError
+from tests.support import get
+
+HOST = "100.9.9.9"
+BROWSER = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
+
+
+class Plugin(SimpleNamespace):
+    name, title, settings = "extra", "Extra", PartSettings
+    routes = apis = ()
+
+    def makeService(self, settings, lobby):
+        for name, resource in dict(self.routes).items():
+            lobby.add_route(name, resource)
+        for name, answer in dict(self.apis).items():
+            lobby.add_api(name, answer)
+        return Service()
+
+
+class Hello(Resource):
+    def render_GET(self, request):
+        return b"hello"
+
+
+class Broken(Resource):
+    def getChild(self, path, request):
+        raise KeyError("bug")
+
+
+def test_a_protocols_resource_is_served_behind_bans_and_safe_headers(net):
+    tree = Resource()
+    tree.putChild(b"motd", Hello())
+    server = net.serve(plugins=[Plugin(routes={"extra": tree})])
+    response = get(net, server, "/extra/motd", HOST)
+    assert (response.status, response.body) == (200, b"hello")
+    assert response.headers["X-Content-Type-Options"] == "nosniff"
+    assert response.headers["Server"] == "gamelobby"
+    server.admin("ban", HOST)
+    assert get(net, server, "/extra/motd", HOST).status == 403
+
+
+def test_a_protocols_json_is_shared_and_fresh(net):
+    state = {"rooms": 1}
+    server = net.serve(plugins=[Plugin(apis={"extra": lambda: state})])
+    response = get(net, server, "/api/extra")
+    assert response.json() == {"rooms": 1}
+    assert response.headers["Access-Control-Allow-Origin"] == "*"
+    state["rooms"] = 2
+    assert get(net, server, "/api/extra").json() == {"rooms": 2}
+    assert get(net, server, "/api/extra", method="POST").status == 405
+
+
+def test_a_protocols_bug_is_a_500_and_is_logged_once(net, log):
+    plugin = Plugin(routes={"extra": Broken()}, apis={"extra": lambda: {"a": b""}})
+    server = net.serve(plugins=[plugin])
+    for path in ["/extra/x", "/api/extra"] * 2:
+        assert get(net, server, path).json() == {"error": "internal error"}
+    assert [type(each) for each in log.take_errors()] == [KeyError, TypeError]
+
+
+@pytest.mark.parametrize(
+    ("wishes", "message"),
+    [
+        ({"routes": {"why": Resource()}}, "wants /why, which is the site's own"),
+        ({"routes": {"api": Resource()}}, "wants /api, "),
+        ({"apis": {"games": dict}}, "wants /api/games, "),
+        ({"routes": {"/x": Resource()}}, "'/x' must not contain a slash"),
+    ],
+)
+def test_a_name_that_cannot_be_served_stops_start_up(net, wishes, message):
+    with pytest.raises(ConfigError, match=message):
+        net.serve(plugins=[Plugin(**wishes)])
+
+
+def test_errors_are_pages_for_browsers_and_json_for_others(net):
+    server = net.serve()
+    server.admin("ban", HOST)
+    for path, host, status in (("/wrong", None, 404), ("/", HOST, 403)):
+        page = get(net, server, path, host, **BROWSER)
+        assert (page.status, page.headers.get_content_type()) == (status, "text/html")
+        assert b"<a " in page.body and page.headers["Vary"] == "Accept"
+        assert get(net, server, path, host, Accept="*/*").json()["error"]
+    assert get(net, server, "/api/wrong", **BROWSER).json() == {"error": "not found"}

@@ -1,0 +1,211 @@
+"""One address, or a few, can hurt only themselves, and are told why."""
+
+import re
+import tracemalloc
+
+import pytest
+from twisted.application.service import Service
+
+from gamelobby.config import PartSettings
+from tests.support import Connection, fill, get, level_zip, metric, reasons
+from tests.web.cycles import leaving_no_cycles
+
+GREEDY, HONEST = "100.9.9.9", "100.8.8.8"
+BIG = "/levels/big.zip"
+
+
+@pytest.fixture
+def serve(net, tmp_path):
+    (tmp_path / "big.zip").write_bytes(level_zip(10**6))
+    return lambda *options: net.serve("--no-potato", f"--levels={tmp_path}", *options)
+
+
+def stall(net, server, host, path=BIG):
+    connection = Connection(net, server, host).request(path)
+    connection.transport.pauseProducing()
+    net.advance(0.1)
+    return connection
+
+
+def test_the_banned_take_no_place_and_can_still_learn_why(net, serve):
+    server = serve("--http-max-connections=2", "--ban=100.7.0.0/16")
+    banned = [Connection(net, server, f"100.7.0.{n % 20}") for n in range(60)]
+    assert get(net, server, BIG, HONEST).status == 200
+    assert reasons(net, server, "100.7.1.1") == ["banned"]
+    net.advance(4)
+    assert all(each.closed for each in banned)
+
+
+def test_a_ban_ends_downloads_and_streams(net, serve):
+    server = serve()
+    held = [stall(net, server, GREEDY, path) for path in (BIG, "/api/events")]
+    other = stall(net, server, HONEST)
+    server.admin("ban", GREEDY)
+    net.advance(0.1)
+    assert all(each.closed for each in held) and not other.closed
+    assert metric(net, server, "gamelobby_active_downloads") == 1
+
+
+def test_an_idle_connection_gives_way_before_a_busy_one(net, serve):
+    server = serve("--http-max-connections=3")
+    busy = [stall(net, server, GREEDY) for _ in range(2)]
+    idle = Connection(net, server, "100.7.7.7")
+    net.advance(2)
+    assert get(net, server, "/healthz", HONEST).status == 200
+    assert idle.closed and not any(each.closed for each in busy)
+
+
+def test_a_half_sent_request_that_gives_way_is_explained(net, serve):
+    server = serve("--http-max-connections=1")
+    Connection(net, server, GREEDY).transport.write(b"GET / HT")
+    net.advance(2)
+    assert reasons(net, server, GREEDY) == ["slow-request"]
+
+
+def test_the_address_with_most_connections_gives_way(net, serve):
+    server = serve("--http-max-connections=5")
+    modest = stall(net, server, "100.7.7.7")
+    greedy = [stall(net, server, GREEDY) for _ in range(4)]
+    assert get(net, server, BIG, HONEST).body == level_zip(10**6)
+    assert [each.closed for each in greedy] == [True, False, False, False]
+    assert not modest.closed
+    assert reasons(net, server, GREEDY) == ["gave-way"]
+
+
+def test_when_all_hold_alike_only_the_trusted_get_in(net, serve):
+    server = serve("--http-max-connections=3")
+    crowd = [stall(net, server, f"100.7.7.{n}") for n in range(3)]
+    assert stall(net, server, HONEST).closed
+    assert not any(each.closed for each in crowd)
+    assert get(net, server, "/healthz", "127.0.0.1").status == 200
+    assert reasons(net, server, HONEST) == ["site-full"]
+
+
+def test_an_address_over_its_quotas_is_told_which(net, serve):
+    server = serve("--http-max-address-connections=2", "--http-max-address-streams=1")
+    first = stall(net, server, GREEDY, "/api/events")
+    assert get(net, server, "/api/events", GREEDY).status == 429
+    stall(net, server, GREEDY)
+    assert stall(net, server, GREEDY).closed
+    first.transport.loseConnection()
+    net.advance(1)
+    assert sorted(reasons(net, server, GREEDY)) == [
+        "too-many-connections",
+        "too-many-streams",
+    ]
+
+
+def test_a_stream_whose_visitor_left_before_its_turn_holds_no_place(net, serve):
+    server = serve()
+    connection = Connection(net, server, HONEST)
+    net.advance(0.1)
+    far_end = connection.transport.other.protocol
+    far_end.dataReceived(b"GET /api/events HTTP/1.1\r\n\r\n")
+    far_end.readConnectionLost()
+    net.advance(1)
+    assert metric(net, server, "gamelobby_http_event_streams") == 0
+
+
+def test_a_false_forwarding_header_earns_no_more_streams(net, serve):
+    server = serve()
+    streams = [
+        Connection(net, server, GREEDY).request(
+            "/api/events", X_Forwarded_For=f"100.1.1.{n}"
+        )
+        for n in range(5)
+    ]
+    net.advance(1)
+    assert [each.received[9:12] for each in streams] == [b"200"] * 4 + [b"429"]
+
+
+def test_a_stalled_reader_is_not_blamed_for_its_next_request(net, serve):
+    server = serve("--http-stall-timeout=30")
+    connection = Connection(net, server, GREEDY)
+    for _ in range(2000):
+        connection.request("/healthz")
+    connection.transport.pauseProducing()
+    net.advance(40)
+    assert connection.closed and reasons(net, server, GREEDY) == ["slow-reader"]
+
+
+def test_more_connections_buy_no_more_time(net, serve):
+    order = []
+
+    class Recorder:
+        name, title, settings = "extra", "Extra", PartSettings
+
+        def makeService(self, settings, lobby):
+            for name in "ab":
+                lobby.add_api(name, lambda name=name: order.append(name) or {})
+            return Service()
+
+    server = net.serve("--no-potato", plugins=[Recorder()])
+    greedy = [Connection(net, server, GREEDY) for _ in range(16)]
+    honest = Connection(net, server, HONEST)
+    for _ in range(10):
+        for each in greedy:
+            each.request("/api/a")
+        honest.request("/api/b")
+    net.advance(1)
+    assert len(order) == 170
+    # Once both are waiting they alternate, where taking turns by connection gives 1:16.
+    assert re.search("(ba){9}b", "".join(order))
+
+
+def test_requests_count_towards_the_busiest_addresses(net, serve):
+    server = serve("--http-proxy=10.0.0.1")
+    get(net, server, "/wrong", GREEDY)
+    get(net, server, "/", GREEDY, "POST", Content_Length=1)
+    get(net, server, "/healthz", "10.0.0.1", X_Forwarded_For=GREEDY)
+    assert re.search(rf"{GREEDY}\s+0\s+3\b", server.admin("top"))
+
+
+@pytest.mark.parametrize("path", ["/api/events", BIG])
+def test_a_stalled_answer_keeps_nothing_of_a_long_request(net, serve, path):
+    server = serve()
+
+    def held(host, padding):
+        connection = Connection(net, server, host)
+        tracemalloc.start()
+        try:
+            connection.request(f"{path}?_={padding}", Cookie=padding)
+            connection.transport.pauseProducing()
+            net.advance(0.1)
+            return tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+
+    held(HONEST, "")  # This fills the caches.
+    short = held(HONEST, "")
+    assert held(GREEDY, "a" * 7000) - short < 7000
+
+
+@pytest.mark.parametrize("hang_up", [False, True])
+@pytest.mark.parametrize(
+    ("path", "headers"),
+    [
+        ("/", {"Content_Length": 5}),
+        ("/", {"Cookie": "a" * 20_000}),
+        ("/", {}),
+        ("/wrong", {"Accept": "text/html"}),
+        ("/api/games", {}),
+        ("/api/games?wrong=1", {}),
+        ("/api/events", {}),
+        (BIG, {}),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_nothing_of_a_connection_waits_for_the_collector(
+    net, serve, path, headers, hang_up
+):
+    server = serve()
+    fill(server, 300)
+    with leaving_no_cycles():
+        connection = Connection(net, server, HONEST).request(path, **headers)
+        if hang_up:
+            connection.transport.pauseProducing()
+        net.advance(3)
+        connection.transport.abortConnection()
+        net.advance(12)
+        # The kit's two ends refer to each other, and to their protocols.
+        del connection.transport.other.protocol

@@ -1,0 +1,112 @@
+"""The certificate's files, and an operator's mistakes with them."""
+
+from datetime import datetime
+
+import pytest
+from twisted.internet.endpoints import TCP4ClientEndpoint
+from twisted.internet.protocol import Factory, Protocol
+from twisted.internet.ssl import CertificateOptions
+from twisted.protocols.tls import TLSMemoryBIOFactory
+
+from gamelobby.errors import ConfigError
+from tests.support import get
+from tests.web.certificates import Issued
+from tests.web.cycles import leaving_no_cycles
+
+ISSUER = Issued("issuer")
+LEAF = Issued("localhost", ISSUER)
+
+
+@pytest.fixture
+def serve(net, tmp_path):
+    def start(cert, key):
+        options = ["--no-potato", "--http-tls-port=8443"]
+        for name, content in (("cert", cert), ("key", key)):
+            if content is not None:
+                (tmp_path / f"{name}.pem").write_bytes(content)
+                options.append(f"--http-{name}={tmp_path / name}.pem")
+        return net.serve(*options)
+
+    return start
+
+
+def http_health(net, server):
+    return get(net, server, "/healthz").json()["parts"]["http"]
+
+
+def as_on_windows(pem):
+    return b"\xef\xbb\xbf" + pem.replace(b"\n", b"\r\n")
+
+
+@pytest.mark.parametrize(
+    ("cert", "key"),
+    [
+        (LEAF.pem + ISSUER.pem, LEAF.key()),
+        (LEAF.key() + LEAF.pem + ISSUER.pem, None),
+        (as_on_windows(LEAF.pem + ISSUER.pem), as_on_windows(LEAF.key())),
+        (b"subject=CN = localhost\n" + LEAF.pem + b"\n\n", LEAF.key().strip()),
+    ],
+    ids=["two files", "one file", "windows", "with notes"],
+)
+def test_files_as_people_save_them_are_read(net, serve, cert, key):
+    assert http_health(net, serve(cert, key))["status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("cert", "key", "message"),
+    [
+        (None, LEAF.key(), "http-tls-port needs http-cert"),
+        (LEAF.pem, None, "cert.pem holds no private key"),
+        (LEAF.key(), LEAF.pem, "cert.pem holds no certificate"),
+        (LEAF.pem, ISSUER.key(), "key.pem is not that of the first certificate"),
+        (ISSUER.pem + LEAF.pem, LEAF.key(), "is not that of the first certificate"),
+        (LEAF.pem, LEAF.key(b"secret"), "key.pem must not have a passphrase"),
+    ],
+    ids=["no cert", "no key", "swapped", "wrong key", "wrong order", "passphrase"],
+)
+def test_a_mistake_in_the_files_is_named(serve, cert, key, message):
+    with pytest.raises(ConfigError, match=message):
+        serve(cert, key)
+
+
+def test_a_mistake_in_the_options_is_named(net, tmp_path):
+    cert = f"--http-cert={tmp_path}/missing.pem"
+    with pytest.raises(ConfigError, match="need http-tls-port"):
+        net.serve(cert)
+    with pytest.raises(ConfigError, match=r"cannot read .*missing\.pem: No such file"):
+        net.serve(cert, "--http-tls-port=8443")
+
+
+def test_a_failed_renewal_shows_in_health_until_it_is_mended(net, serve, tmp_path, log):
+    server, renewed = serve(LEAF.pem, LEAF.key()), Issued("localhost", ISSUER)
+    (tmp_path / "cert.pem").write_bytes(renewed.pem)
+    server.admin("reload")
+    assert log.containing("Kept the old certificate: the key in")
+    assert http_health(net, server)["status"] == "degraded"
+    (tmp_path / "key.pem").write_bytes(renewed.key())
+    server.admin("reload")
+    assert http_health(net, server)["status"] == "ok"
+
+
+def test_an_expired_certificate_shows_in_health(net, serve):
+    leaf = Issued("localhost", ISSUER, expires=datetime(1970, 1, 1, 0, 1))
+    server = serve(leaf.pem, leaf.key())
+    net.advance(61)
+    assert http_health(net, server) == {
+        "status": "degraded",
+        "detail": "the certificate has expired",
+    }
+
+
+def test_a_connection_that_is_cut_does_not_wait_for_the_collector(net, serve):
+    server, host, heard = serve(LEAF.pem, LEAF.key()), net.host(), []
+    client = Protocol()
+    client.dataReceived = heard.append
+    factory = Factory.forProtocol(lambda: client)
+    secured = TLSMemoryBIOFactory(CertificateOptions(), True, factory, host)
+    with leaving_no_cycles():
+        net.run(TCP4ClientEndpoint(host, server.address, 8443).connect(secured))
+        client.transport.write(b"GET /api/events HTTP/1.1\r\n\r\n")
+        net.until(lambda: heard)
+        client.transport.transport.abortConnection()
+        net.advance(12)
