@@ -1,19 +1,21 @@
 """The options that several commands share."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from gamelobby.levels._settings import parse_url
-from gamelobby.net._address import split_host_port
-from gamelobby.ogc._wire import DEFAULT_PORT as OGC_PORT
-from gamelobby.torque._messages import DEFAULT_PORT as TORQUE_PORT
+from gamelobby import potato
+from gamelobby.levels import parse_url
+from gamelobby.net import Socket, split_host_port
+from gamelobby.ogc import DEFAULT_PORT as OGC_PORT
+from gamelobby.text import parse_encoding
+from gamelobby.torque import DEFAULT_PORT as TORQUE_PORT
 
 F = TypeVar("F", bound=Callable[..., Any])
-Address = tuple[str, int]
 
 BYTE = click.IntRange(0, 255)
 
@@ -24,17 +26,20 @@ def _seconds(text: str) -> float:
     return float(text)
 
 
-def endpoint(default_port: int) -> Callable[[str], tuple[str, int]]:
+def endpoint(default_port: int) -> Callable[[str], Socket]:
+    """Return the type of an argument that is ``HOST`` or ``HOST:PORT``."""
     return lambda text: split_host_port(text, default_port)
 
 
 def seconds_option(name: str, default: float | None, help: str) -> Callable[[F], F]:
+    """Return an option that takes a positive number of seconds."""
     return click.option(
         name, type=_seconds, metavar="S", default=default, show_default=True, help=help
     )
 
 
 def list_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command ``--ogc`` and ``--torque``, as *ogc_at* and *torque_at*."""
     for name, port, what in (
         ("torque", TORQUE_PORT, "A Torque master."),
         ("ogc", OGC_PORT, "An OGC server."),
@@ -50,17 +55,80 @@ def list_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def require_one(ogc_at: Address | None, torque_at: Address | None) -> None:
+def require_one(ogc_at: Socket | None, torque_at: Socket | None) -> None:
+    """Refuse a command that names both lists, or neither."""
     if bool(ogc_at) == bool(torque_at):
         raise click.UsageError("give either --ogc or --torque")
 
 
+def encoded(text: str, encoding: str) -> bytes:
+    """Return an argument as a game would send it. Bytes that were not text stay."""
+    try:
+        return text.encode(encoding, "surrogateescape")
+    except UnicodeError:
+        raise click.UsageError(f"{text} cannot be written in {encoding}") from None
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise ValueError(f"{text!r} is not KEY=VALUE")
+    return key, value
+
+
+def room_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the options that :func:`admission` reads."""
+    room = click.option("--room", metavar="CODE", help="Enter the room with this code.")
+    new_room = click.option(
+        "--new-room", is_flag=True, help="Open a private room, and print its code."
+    )
+    option = click.option(
+        "--option",
+        "options",
+        type=_pair,
+        multiple=True,
+        metavar="KEY=VALUE",
+        help="Tell the world something, such as a password. It may be repeated.",
+    )
+    return room(new_room(option(command)))
+
+
+def admission(
+    room: str | None, new_room: bool, options: tuple[tuple[str, str], ...]
+) -> dict[str, Any]:
+    """Turn :func:`room_options` into the arguments of ``potato.join``."""
+    if room is not None and new_room:
+        raise click.UsageError("give either --room or --new-room")
+    if room is not None and not (room := room.strip()):
+        raise click.UsageError("--room is empty")
+    wanted = potato.NEW_PRIVATE_ROOM if new_room else room
+    return {"room": wanted, "options": dict(options)}
+
+
+@contextmanager
+def as_usage(doing: str) -> Iterator[None]:
+    """Report a ``ValueError`` from a client as a mistake in the command's arguments."""
+    try:
+        yield
+    except ValueError as error:
+        raise click.UsageError(f"cannot {doing}: {error}") from None
+
+
+encoding_option = click.option(
+    "--text-encoding",
+    "encoding",
+    type=parse_encoding,
+    default="utf-8",
+    show_default=True,
+    metavar="NAME",
+    help="The encoding that the game uses for names.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 cache_option = click.option(
     "--cache",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="Where to keep levels. By default, ~/.cache/gamelobby.",
+    help="Where to keep levels. By default, your user's cache folder.",
 )
 levels_url_option = click.option(
     "--levels-url",

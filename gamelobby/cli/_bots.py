@@ -9,23 +9,27 @@ from twisted.internet.defer import CancelledError, Deferred, DeferredList
 
 from gamelobby import potato
 from gamelobby.cli._arguments import (
+    admission,
+    as_usage,
     cache_option,
     endpoint,
     json_option,
     levels_url_option,
+    room_options,
     seconds_option,
 )
+from gamelobby.cli._dashboard import Dashboard
 from gamelobby.cli._output import print_json, print_table, say
 from gamelobby.cli._running import run
-from gamelobby.errors import GamelobbyError, LevelError, MalformedDatagram, Unreachable
+from gamelobby.errors import GamelobbyError, LevelError, Unreachable
 from gamelobby.levels import Level, LevelCache
-from gamelobby.potato._wire import DEFAULT_PORT
-from gamelobby.potato.racer import State, Track
-from gamelobby.potato.racer._driver import drive
+from gamelobby.net import Socket
+from gamelobby.potato.racer import drive
+from gamelobby.tools import cancel
 
 
 class Bot:
-    """In a world other than the racer's it just keeps its seat."""
+    """A player that drives itself. In any world but the racer, it only keeps a seat."""
 
     def __init__(self, number: int) -> None:
         self.nick = f"bot{number}"
@@ -33,23 +37,28 @@ class Bot:
         self.error: GamelobbyError | None = None
         self.levels: list[str] = []
         self.states = self.laps = 0
+        self.dashboard = Dashboard()
         # Different paces make a race of it.
         self._pace = 1 - number % 8 * 0.03
-        self._track: Track | None = None
-        self._state: State | None = None
 
-    async def play(self, reactor: Any, host: str, port: int, **options: Any) -> None:
-        try:
+    async def join(self, reactor: Any, server: Socket, **options: Any) -> potato.Player:
+        """Take a seat. *options* are those of ``potato.join``."""
+        with as_usage("join with those options"):
             self.player = await potato.join(
                 reactor,
-                host,
-                port,
+                *server,
                 nick=self.nick,
                 on_level=self.on_level,
                 on_state=self.on_state,
                 **options,
             )
-            await self.player.until_over()
+        return self.player
+
+    async def play(self, reactor: Any, server: Socket, **options: Any) -> None:
+        """Take a seat unless it has one, and play until cancelled or sent away."""
+        try:
+            player = self.player or await self.join(reactor, server, **options)
+            await player.until_over()
         except GamelobbyError as error:
             self.error = error
         finally:
@@ -58,50 +67,75 @@ class Bot:
 
     def on_level(self, level: Level) -> None:
         self.levels.append(level.name)
-        self._track = self._state = None
         with suppress(LevelError):
-            self._track = Track.load(level)
+            self.dashboard.on_level(level)
 
     def on_state(self, data: bytes) -> None:
         self.states += 1
-        if self.player and self._track:
-            with suppress(MalformedDatagram):
-                if (state := State.decode(data)).follows(self._state):
-                    if self._state and state.cars[0].laps > self._state.cars[0].laps:
-                        self.laps += 1
-                    self._state = state
-                    self.player.control(drive(self._track, state, self._pace).encode())
+        before = self.dashboard.state
+        self.dashboard.on_state(data)
+        track, state = self.dashboard.track, self.dashboard.state
+        if self.player and track and state:
+            if before and state.cars[0].laps > before.cars[0].laps:
+                self.laps += 1
+            wish = drive(track, state, self._pace)
+            self.player.control(self.dashboard.controls(wish.throttle, wish.steering))
+
+    @property
+    def room(self) -> str:
+        """The code of its room, if it was told one."""
+        return (self.player and self.player.room) or ""
+
+
+async def _play_for(
+    reactor: Any, team: list[Bot], server: Socket, seconds: float, **options: Any
+) -> None:
+    if options["room"] == potato.NEW_PRIVATE_ROOM:
+        first = await team[0].join(reactor, server, **options)
+        options["room"] = first.room
+        say(f"Room {first.room}", err=True)
+    games = [Deferred.fromCoroutine(b.play(reactor, server, **options)) for b in team]
+    everyone: Deferred[Any] = DeferredList(games, consumeErrors=True)
+    timer = reactor.callLater(seconds, everyone.cancel)
+    outcomes = await everyone
+    time_is_up = not timer.active()
+    cancel(timer)
+    for _, failure in outcomes:
+        # Being cancelled by the timer is how a bot is meant to end.
+        if failure and not (time_is_up and failure.check(CancelledError)):
+            failure.raiseException()
 
 
 @click.command()
-@click.argument("server", type=endpoint(DEFAULT_PORT), metavar="HOST[:PORT]")
-@click.option("--count", type=click.IntRange(1, 4096), default=4, show_default=True)
+@click.argument("server", type=endpoint(potato.DEFAULT_PORT), metavar="HOST[:PORT]")
+@click.option(
+    "--count",
+    type=click.IntRange(1, 4096),
+    default=4,
+    show_default=True,
+    help="How many bots.",
+)
 @seconds_option("--seconds", 60, "How long to play.")
+@room_options
 @cache_option
 @levels_url_option
 @json_option
 def bots(
-    server: tuple[str, int],
+    server: Socket,
     count: int,
     seconds: float,
     cache: Path | None,
     levels_url: str | None,
     as_json: bool,
+    **rooms: Any,
 ) -> None:
     """Fill a Potato game with bots. It fails if none of them gets to play."""
     team = [Bot(number) for number in range(1, count + 1)]
+    options = admission(**rooms) | {"levels_url": levels_url}
 
     async def main(reactor: Any) -> None:
-        options: Any = {"cache": LevelCache(reactor, cache), "levels_url": levels_url}
-        games = [
-            Deferred.fromCoroutine(b.play(reactor, *server, **options)) for b in team
-        ]
-        everyone: Deferred[Any] = DeferredList(games, consumeErrors=True)
-        timer = reactor.callLater(seconds, everyone.cancel)
-        for _, failure in await everyone:
-            # Being cancelled by the timer is how a bot is meant to end.
-            if failure and (timer.active() or not failure.check(CancelledError)):
-                failure.raiseException()
+        levels = LevelCache(reactor, cache)
+        await _play_for(reactor, team, server, seconds, cache=levels, **options)
 
     run(main)
     errors = [bot.error for bot in team if bot.error]
@@ -110,12 +144,13 @@ def bots(
         "states": sum(bot.states for bot in team),
         "laps": sum(bot.laps for bot in team),
         "levels": list(dict.fromkeys(name for bot in team for name in bot.levels)),
+        "rooms": list(dict.fromkeys(bot.room for bot in team if bot.room)),
     }
     if as_json:
         print_json(report)
     elif report["joined"]:
-        rows = [(bot.nick, bot.states, bot.laps, ", ".join(bot.levels)) for bot in team]
-        print_table([("BOT", "STATES", "LAPS", "LEVELS"), *rows])
+        rows = [(b.nick, b.room, b.states, b.laps, ", ".join(b.levels)) for b in team]
+        print_table([("BOT", "ROOM", "STATES", "LAPS", "LEVELS"), *rows])
     if not report["joined"]:
         nobody = Unreachable(f"no bot got to play in {seconds:g} s")
         raise errors[0] if errors else nobody

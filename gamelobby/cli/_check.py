@@ -1,78 +1,145 @@
-"""``check``, which imports the server only when run."""
+"""``check``: what a file is, and whether the server would take it."""
 
-import os
+import shutil
 import tempfile
+import tomllib
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 
+import attrs
 import click
 from twisted.logger import capturedLogs, formatEvent
 
 from gamelobby.cli._output import say
 from gamelobby.errors import ConfigError, LevelError
-from gamelobby.potato.racer._track import FILE_NAME as TRACK_FILE
+from gamelobby.levels import Level, level_key, load_level
+from gamelobby.potato import find_world
+from gamelobby.potato.racer import TRACK_FILE
+
+# A longer file is not read merely to learn whether it is TOML.
+_MAX_TOML_BYTES = 2**20
 
 
 @click.command()
 @click.argument("path", type=click.Path(path_type=Path))
 @click.option("--world", help="For a level: the world that must be able to play it.")
 def check(path: Path, world: str | None) -> None:
-    """Check a configuration file, or a level's zip or folder."""
-    from gamelobby.levels._library import name_of
-
+    """Check a configuration file, a level's zip or folder, or a racer's track."""
     if not path.exists():
         raise ConfigError(f"{path} does not exist")
-    if path.name.lower() == TRACK_FILE:
-        path = path.parent
-    if name := name_of(Path(os.path.abspath(path))):
-        try:
-            say(f"{path}: {_check_level(name, path, world)}")
-        except LevelError as error:
-            raise LevelError(f"{path}: {error}") from None
+    if path.is_dir() or path.suffix.strip().lower() == ".zip":
+        verdict = _check_level(path, world)
+    elif not path.is_file():
+        raise ConfigError(f"{path} is neither a file nor a folder")
+    elif zipfile.is_zipfile(path):
+        raise LevelError(
+            f"{path} is a zip archive, but is served only if named {path.stem}.zip"
+        )
+    elif path.name.lower() == TRACK_FILE or "points" in _toml_keys(path):
+        verdict = _check_track(path, world or "racer")
     else:
-        for note in _check_configuration(path):
-            say(f"note: {note}")
-        say(f"{path}: valid")
+        verdict = _check_configuration(path)
+    say(f"{path}: {verdict}")
 
 
-def _check_level(name: str, path: Path, world: str | None) -> str:
-    from gamelobby.levels._archive import LevelLimits, check_name, fold
-    from gamelobby.levels._snapshot import snapshot
-    from gamelobby.potato._world import find_world
+def _toml_keys(path: Path) -> set[str]:
+    """
+    Return a file's top-level keys, by which a track is told from a configuration.
 
-    check_name(name)
-    level = snapshot(name, path, LevelLimits(), None)
-    if any(fold(member).rpartition("/")[2] == TRACK_FILE for member in level.members):
-        world = world or "racer"
-    if world:
-        rules = find_world(world)
-        try:
-            rules.load(level)
-        except LevelError:
-            raise
-        except Exception as error:
-            raise LevelError(
-                f"{world} raised {type(error).__name__}: {error}"
-            ) from None
+    :raises ConfigError: If neither its name nor its contents suggest that it is TOML.
+    """
+    why = "it holds no settings"
+    try:
+        if path.stat().st_size > _MAX_TOML_BYTES:
+            why = "it is too large"
+        elif document := tomllib.loads(path.read_text("utf-8-sig")):
+            return {key.lower() for key in document}
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        why = "it is not UTF-8 text"
+    except (ValueError, RecursionError) as error:
+        why = f"it is not TOML: {error}"
+    if ".toml" in path.name.lower():
+        return set()
+    raise ConfigError(
+        f"{path} is neither a configuration file ({why}) nor a level."
+        " To serve it, put it in a folder or a NAME.zip"
+    )
+
+
+def _check_level(path: Path, world: str | None) -> str:
+    with _blaming(path):
+        level = load_level(path)
+        names = [level_key(member) for member in level.members]
+        tracks = [name for name in names if name.rpartition("/")[2] == TRACK_FILE]
+        has_zips = any(name.endswith(".zip") and "/" not in name for name in names)
+        if path.is_dir() and (has_zips or len(tracks) > 1):
+            say(f"note: {path} is checked as one level; if it holds levels, check each")
+        if world := world or ("racer" if tracks else None):
+            _play(level, world)
     playable = f", playable by {world}" if world else ""
     return f"valid{playable}; {level.size} bytes, SHA-256 {level.sha256}"
 
 
-def _check_configuration(path: Path) -> list[str]:
-    """Build the whole server, on a network in memory. Return what it logged."""
-    from gamelobby._assembly import Assembly, configuration, find_protocols
-    from gamelobby._simulation import Host, Wires
+def _check_track(path: Path, world: str) -> str:
+    """Check a track apart from the files around it, as a level of its own."""
+    with _blaming(path), tempfile.TemporaryDirectory() as folder:
+        shutil.copyfile(path, Path(folder, TRACK_FILE))
+        _play(load_level(folder), world)
+    return (
+        f"a valid track, playable by {world};"
+        f" a level is a folder or NAME.zip that holds it as {TRACK_FILE}"
+    )
 
-    protocols, host = find_protocols(), Host(Wires(0), "127.0.0.1")
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except LevelError as error:
+        raise LevelError(f"{path}: {error}") from None
+
+
+def _play(level: Level, world: str) -> None:
+    rules = find_world(world)
+    try:
+        rules.load(level)
+    except LevelError:
+        raise
+    except Exception as error:
+        raise LevelError(f"{world} raised {type(error).__name__}: {error}") from None
+
+
+def _check_configuration(path: Path) -> str:
+    """Build the whole server on a network in memory, and print what it logs."""
+    # The server takes a second to import, which the other commands are spared.
+    from gamelobby._assembly import Assembly
+    from gamelobby._sections import GENERAL, LEVELS, configuration, find_protocols
+    from gamelobby._simulation import SimulatedNetwork
+
+    protocols, host = find_protocols(), SimulatedNetwork(0).host("127.0.0.1")
     config = configuration(protocols)
     config.parse([f"--config={path}"])
-    with tempfile.TemporaryDirectory() as folder, capturedLogs() as logged:
-        lobby = Assembly(
-            host, host.seconds, config, protocols, config.load(), Path(folder)
-        ).lobby
-    if problems := lobby.levels.problems():
-        raise LevelError(f"level {min(problems.values())}")
-    for (one, a), (other, b) in combinations(lobby.listeners.items(), 2):
+    # Windows cannot delete what the server, which is never stopped, may have open.
+    state = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    with state as folder, capturedLogs() as logged:
+        settings = dict(config.load())
+        # The real state folder may be in use. It is neither touched nor a level.
+        real_state = settings[GENERAL].state_dir
+        settings[LEVELS] = attrs.evolve(settings[LEVELS], left_out=(real_state,))
+        server = Assembly(host, host.seconds, config, protocols, settings, Path(folder))
+    for (one, a), (other, b) in combinations(server.lobby.listeners.items(), 2):
         if a.port == b.port != 0:
             raise ConfigError(f"{one} and {other} cannot share UDP port {a.port}")
-    return [formatEvent(event) for event in logged]
+    problems = list(server.lobby.levels.problems().values())
+    if len(problems) == 1:
+        raise LevelError(f"level {problems[0]}")
+    for event in logged:
+        say(f"note: {formatEvent(event)}")
+    if problems:
+        raise LevelError(f"{len(problems)} levels would not be published")
+    return "valid"

@@ -1,6 +1,5 @@
 """``fetch`` and ``why``: the commands that speak HTTP."""
 
-import io
 import json
 import os
 import re
@@ -11,18 +10,17 @@ from urllib.parse import urlsplit
 
 import click
 
-from gamelobby._text import diagnosis_text
+from gamelobby._addresses import join_host_port, split_host_port
+from gamelobby._admin import diagnosis_text
+from gamelobby._http import BadURL, RequestFailed, request
 from gamelobby.cli._arguments import cache_option, json_option
 from gamelobby.cli._output import print_json, progress_bar, say
 from gamelobby.cli._running import run
-from gamelobby.errors import GamelobbyError, LevelError
-from gamelobby.levels import LevelCache, LevelLimits
-from gamelobby.levels import _download as download
-from gamelobby.levels._archive import level_url
-from gamelobby.net._address import join_host_port, split_host_port
-from gamelobby.potato._wire import DEFAULT_PORT
+from gamelobby.errors import GamelobbyError, LevelError, Unreachable
+from gamelobby.levels import LevelCache, level_url
+from gamelobby.potato import DEFAULT_PORT
 
-_MAX_DIAGNOSIS = LevelLimits(max_size=2**20)
+_MAX_DIAGNOSIS_BYTES = 2**20
 
 
 def _url(text: str) -> str:
@@ -72,7 +70,7 @@ def fetch(
 
 
 def _copy(archive: Path, output: str, name: str) -> Path:
-    into = output.endswith(os.sep) or os.path.isdir(output)
+    into = output.endswith(("/", os.sep)) or os.path.isdir(output)
     path = Path(output, f"{name}.zip") if into else Path(output)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -88,21 +86,25 @@ def _copy(archive: Path, output: str, name: str) -> Path:
 def why(url: str, as_json: bool) -> None:
     """Ask the list at URL why this machine's games are listed or not."""
     url = url.rstrip("/").removesuffix("/why").removesuffix("/api") + "/api/why"
-    body = io.BytesIO()
-
-    async def main(reactor: Any) -> None:
-        response = await download.get(reactor, url, {})
-        await download.append_body(
-            reactor, response, body, _MAX_DIAGNOSIS, lambda *_: None
-        )
-
+    body = run(lambda reactor: _ask(reactor, url))
     try:
-        run(main)
-        diagnosis = json.loads(body.getvalue())
+        diagnosis = json.loads(body)
         text = diagnosis_text(diagnosis)
-    except (LevelError, ValueError, LookupError, TypeError, RecursionError):
+    except (ValueError, LookupError, TypeError, RecursionError):
         raise GamelobbyError(f"{url} did not answer with a diagnosis") from None
     if as_json:
         print_json(diagnosis)
     else:
         click.echo(text)
+
+
+async def _ask(reactor: Any, url: str) -> bytes:
+    try:
+        with await request(reactor, "GET", url) as response:
+            if response.code == 200:
+                return await response.read(_MAX_DIAGNOSIS_BYTES)
+    except BadURL:
+        raise GamelobbyError(f"{url!r} is not a valid URL") from None
+    except RequestFailed as cause:
+        raise Unreachable(f"cannot fetch {url}: {cause}") from None
+    raise GamelobbyError(f"{url} answered {response.code}, not with a diagnosis")

@@ -1,10 +1,9 @@
-"""``list`` and ``query``."""
+"""``list`` and ``query``: reading a list, and asking a game about itself."""
 
-import os
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+import attrs
 import click
 from twisted.internet.defer import DeferredSemaphore, FirstError, gatherResults
 from twisted.internet.task import deferLater
@@ -12,42 +11,49 @@ from twisted.internet.task import deferLater
 from gamelobby import ogc, torque
 from gamelobby.cli._arguments import (
     BYTE,
-    Address,
+    encoded,
+    encoding_option,
     endpoint,
     json_option,
     list_options,
     require_one,
     seconds_option,
 )
-from gamelobby.cli._output import plain, print_json, print_table, say
+from gamelobby.cli._output import print_json, print_table, say, trouble_reporter
 from gamelobby.cli._running import Interrupted, run
-from gamelobby.errors import GamelobbyError
-from gamelobby.net._address import join_host_port
-from gamelobby.torque._messages import DEFAULT_GAME_PORT
+from gamelobby.errors import GamelobbyError, Unreachable
+from gamelobby.net import Socket, join_host_port
+from gamelobby.text import display, readable
+from gamelobby.torque import DEFAULT_GAME_PORT
 
+# One game, with the keys that --json prints.
 Row = dict[str, Any]
 
 _COLUMNS = ("id", "address", "game", "name", "version", "players", "status")
 _DETAIL_QUERIES_AT_ONCE = 100
+_DETAIL_SECONDS = 1.5
 _OGC_WATCH_SECONDS = 0.1
 _TORQUE_WATCH_SECONDS = 5
 
 
-def _ogc_row(entry: ogc.Entry) -> Row:
-    row = plain(entry)
-    row["name"] = row.pop("netname")
-    return row
+def _row(value: Any, encoding: str) -> Row:
+    """Return an attrs value's fields, with its bytes as text."""
+    return {
+        name: display(field, encoding) if isinstance(field, bytes) else field
+        for name, field in attrs.asdict(value).items()
+    }
 
 
-def _torque_row(address: Address, server: torque.Server | None) -> Row:
+def _torque_row(address: Socket, server: torque.Server | None, encoding: str) -> Row:
     row: Row = {"host": address[0], "port": address[1]}
     if server:
-        row |= plain(server)
+        row |= _row(server, encoding)
         del row["regions"], row["player_ids"]  # Only a master is told these.
     return row
 
 
 def _cells(row: Row) -> Row:
+    """Return what a table shows of a game, by column."""
     cells = {"game": row.get("game_type"), "status": row.get("mission"), **row}
     cells["address"] = join_host_port(row["host"], row["port"])
     if "players" in row:
@@ -55,40 +61,138 @@ def _cells(row: Row) -> Row:
     return {name: cells[name] for name in _COLUMNS if cells.get(name) is not None}
 
 
-def _show(rows: list[Row], as_json: bool) -> None:
-    if as_json:
-        print_json({"games": rows})
-    elif rows:
-        cells = [_cells(row) for row in rows]
-        names = [name for name in _COLUMNS if any(name in row for row in cells)]
-        body = [[row.get(name, "") for name in names] for row in cells]
-        print_table([[name.upper() for name in names], *body])
-    else:
-        say("No games.", err=True)
+class _Printer:
+    """Prints a list whole the first time, and after that prints what has changed."""
+
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self._shown: dict[object, Row] | None = None
+
+    def show(self, rows: list[Row]) -> None:
+        old = self._shown
+        new = self._shown = {r.get("id") or (r["host"], r["port"]): r for r in rows}
+        if old == new:
+            return
+        if self._as_json:
+            print_json({"games": rows})
+        elif old is not None:
+            for key, row in (old | new).items():
+                if old.get(key) != new.get(key):
+                    mark = "+" if key not in old else "-" if key not in new else "~"
+                    cells = (readable(str(cell)) for cell in _cells(row).values())
+                    say("  ".join([mark, *cells]))
+        elif rows:
+            table = [_cells(row) for row in rows]
+            names = [name for name in _COLUMNS if any(name in row for row in table)]
+            body = [[row.get(name, "") for name in names] for row in table]
+            print_table([[name.upper() for name in names], *body])
+        else:
+            say("No games.", err=True)
 
 
-def _show_changes(before: list[Row], after: list[Row], as_json: bool) -> None:
-    if as_json:
-        _show(after, as_json)
-        return
-    old, new = (
-        {r.get("id") or (r["host"], r["port"]): r for r in rows}
-        for rows in (before, after)
-    )
-    for key, row in (old | new).items():
-        if old.get(key) != new.get(key):
-            mark = "+" if key not in old else "-" if key not in new else "~"
-            say("  ".join([mark, *map(str, _cells(row).values())]))
+async def _list_ogc(
+    reactor: Any,
+    at: Socket,
+    game: bytes | None,
+    printer: _Printer,
+    *,
+    watch: bool,
+    encoding: str,
+) -> None:
+    rows: dict[int, Row] = {}
+
+    def changed(before: ogc.Entry | None, after: ogc.Entry | None) -> None:
+        if after:
+            row = rows[after.id] = _row(after, encoding)
+            row["name"] = row.pop("netname")
+        elif before:
+            del rows[before.id]
+
+    watching = await ogc.watch(reactor, *at, game=game, on_change=changed)
+    try:
+        await watching.settled()
+        printer.show([rows[id] for id in sorted(rows)])
+        report = trouble_reporter()
+        while watch:
+            await deferLater(reactor, _OGC_WATCH_SECONDS)
+            report(watching.trouble)
+            printer.show([rows[id] for id in sorted(rows)])
+    finally:
+        await watching.close()
 
 
-async def _details(reactor: Any, address: Address) -> torque.Server | None:
-    with suppress(GamelobbyError):
-        return await torque.query_server(reactor, *address, timeout=1.5)
-    return None
+async def _list_torque(
+    reactor: Any,
+    at: Socket,
+    filter: torque.Filter,
+    printer: _Printer,
+    *,
+    watch: bool,
+    encoding: str,
+    details: bool,
+    timeout: float,
+) -> None:
+    servers: dict[Socket, torque.Server | None] = {}
+
+    async def show() -> None:
+        nonlocal servers
+        found = await torque.query_master(reactor, *at, filter=filter, timeout=timeout)
+        servers = {address: servers.get(address) for address in found}
+        if details:
+            servers = await _ask_each(reactor, servers)
+        printer.show([_torque_row(*each, encoding) for each in servers.items()])
+
+    await show()
+    report = trouble_reporter()
+    while watch:
+        await deferLater(reactor, _TORQUE_WATCH_SECONDS)
+        try:
+            await show()
+        except Unreachable as trouble:
+            report(trouble)
+
+
+async def _ask_each(
+    reactor: Any, known: dict[Socket, torque.Server | None]
+) -> dict[Socket, torque.Server | None]:
+    """Ask Torque servers about themselves. *known* is what each said last time."""
+
+    async def ask(address: Socket) -> torque.Server | None:
+        try:
+            now = await torque.query_server(reactor, *address, timeout=_DETAIL_SECONDS)
+        except GamelobbyError:
+            return None
+        if (last := known[address]) and _ignored_the_ping(now):
+            return attrs.evolve(
+                now,
+                name=last.name,
+                version=last.version,
+                protocol=last.protocol,
+                min_protocol=last.min_protocol,
+            )
+        return now
+
+    turns = DeferredSemaphore(_DETAIL_QUERIES_AT_ONCE)
+    asking = [turns.run(ask, address) for address in known]
+    try:
+        answers = await gatherResults(asking, consumeErrors=True)
+    except FirstError as first:
+        first.subFailure.raiseException()
+    return dict(zip(known, answers, strict=True))
+
+
+def _lines(name: str, value: object) -> list[tuple[str, str]]:
+    """Return a field's rows for ``query``. Games lay out scores in lines and tabs."""
+    first, *rest = str(value).expandtabs().splitlines() or [""]
+    return [(name.replace("_", " "), first), *(("", line) for line in rest)]
+
+
+def _ignored_the_ping(server: torque.Server) -> bool:
+    return not server.protocol and not server.name
 
 
 @click.command("list")
-@click.argument("game", required=False)
+@click.argument("game", default="")
 @list_options
 @click.option("--watch", is_flag=True, help="Go on printing changes.")
 @json_option
@@ -101,92 +205,50 @@ async def _details(reactor: Any, address: Address) -> torque.Server | None:
 @click.option("--dedicated", is_flag=True, help="Torque: only dedicated servers.")
 @click.option("--no-password", is_flag=True, help="Torque: only open servers.")
 @seconds_option("--timeout", 6, "Torque: how long to wait for an answer.")
+@encoding_option
 def list_(
-    game: str | None,
-    ogc_at: Address | None,
-    torque_at: Address | None,
+    game: str,
+    ogc_at: Socket | None,
+    torque_at: Socket | None,
     watch: bool,
     as_json: bool,
     details: bool,
     mission_type: str,
     timeout: float,
+    encoding: str,
     **limits: Any,
 ) -> None:
     """Show the servers of GAME, or of every game."""
     require_one(ogc_at, torque_at)
-    name = os.fsencode(game) if game else None
+    name, printer = encoded(game, encoding) or None, _Printer(as_json)
     filter = torque.Filter(
-        game_type=name or b"any", mission_type=os.fsencode(mission_type), **limits
+        game_type=name or b"any", mission_type=encoded(mission_type, encoding), **limits
     )
     if ogc_at and filter != torque.Filter(game_type=filter.game_type):
         raise click.UsageError("OGC can filter by game only")
-
-    async def follow(reactor: Any, read: Callable[[], Any], interval: float) -> None:
-        rows = await read()
-        _show(rows, as_json)
-        while watch:
-            await deferLater(reactor, interval)
-            before, rows = rows, await read()
-            if rows != before:
-                _show_changes(before, rows, as_json)
-
-    async def from_ogc(reactor: Any) -> None:
-        assert ogc_at is not None
-        rows: dict[int, Row] = {}
-        refused = False
-
-        def changed(before: ogc.Entry | None, after: ogc.Entry | None) -> None:
-            if after:
-                rows[after.id] = _ogc_row(after)
-            elif before:
-                del rows[before.id]
-
-        async def read() -> list[Row]:
-            nonlocal refused
-            if watching._socket.refused and not refused:
-                say(f"gamelobby: {watching._socket.silence()}; still trying", err=True)
-            refused = watching._socket.refused
-            return [rows[id] for id in sorted(rows)]
-
-        watching = await ogc.watch(reactor, *ogc_at, game=name, on_change=changed)
-        try:
-            await watching.settled()
-            await follow(reactor, read, _OGC_WATCH_SECONDS)
-        finally:
-            await watching.close()
-
-    async def from_torque(reactor: Any) -> None:
-        async def read() -> list[Row]:
-            assert torque_at is not None
-            found = await torque.query_master(
-                reactor, *torque_at, filter=filter, timeout=timeout
-            )
-            servers: list[Any] = [None] * len(found)
-            if details:
-                turns = DeferredSemaphore(_DETAIL_QUERIES_AT_ONCE)
-                asking = [turns.run(_details, reactor, address) for address in found]
-                try:
-                    servers = await gatherResults(asking, consumeErrors=True)
-                except FirstError as first:
-                    first.subFailure.raiseException()
-            return list(map(_torque_row, found, servers))
-
-        await follow(reactor, read, _TORQUE_WATCH_SECONDS)
-
+    how: Any = {"watch": watch, "encoding": encoding}
     # A signal is how a watch is meant to end.
     with suppress(*([Interrupted] if watch else [])):
-        run(from_ogc if ogc_at else from_torque)
+        if ogc_at:
+            run(lambda reactor: _list_ogc(reactor, ogc_at, name, printer, **how))
+        elif torque_at:
+            how |= {"details": details, "timeout": timeout}
+            run(lambda r: _list_torque(r, torque_at, filter, printer, **how))
 
 
 @click.command()
 @click.argument("server", type=endpoint(DEFAULT_GAME_PORT), metavar="HOST[:PORT]")
 @json_option
 @seconds_option("--timeout", 4, "How long to wait for an answer.")
-def query(server: Address, as_json: bool, timeout: float) -> None:
+@encoding_option
+def query(server: Socket, as_json: bool, timeout: float, encoding: str) -> None:
     """Ask a Torque game server about itself."""
     found = run(lambda reactor: torque.query_server(reactor, *server, timeout=timeout))
-    row = _torque_row(server, found)
+    row = _torque_row(server, found, encoding)
     if as_json:
         print_json(row)
     else:
-        print_table([(name.replace("_", " "), value) for name, value in row.items()])
+        print_table([line for field in row.items() for line in _lines(*field)])
+    if _ignored_the_ping(found):
+        why = "it ignores pings, as a full OpenMBU game or a single-player game does"
+        say(f"gamelobby: its name and version are unknown: {why}", err=True)

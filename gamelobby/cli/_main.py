@@ -6,10 +6,10 @@ import sys
 import click
 
 from gamelobby import __version__
-from gamelobby._text import printable
 from gamelobby.cli import _announce, _bots, _check, _fetch, _lists, _operate, _play
 from gamelobby.cli._running import Interrupted
 from gamelobby.errors import GamelobbyError, Unreachable
+from gamelobby.text import printable
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -18,7 +18,7 @@ def gamelobby() -> None:
     """
     Run, read and play on game lists.
 
-    Exit status: 0 done, 1 refused or failed, 2 bad usage, 3 unknown host or no
+    Exit status: 0 done, 1 refused or failed, 2 bad usage, 3 host not found or no
     answer, 130 interrupted.
     """
 
@@ -41,9 +41,15 @@ for _command in (
 def run_command() -> None:
     """Run a command. Whatever goes wrong outside gamelobby is one line."""
     if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows a pipe has a legacy code page, which few names fit.
         sys.stdout.reconfigure(errors="replace")
     try:
-        sys.exit(gamelobby.main(prog_name="gamelobby", standalone_mode=False))
+        # On Windows, click would expand the wildcards and %VARIABLES% in a name.
+        sys.exit(
+            gamelobby.main(
+                prog_name="gamelobby", standalone_mode=False, windows_expand_args=False
+            )
+        )
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         sys.exit(2)

@@ -1,49 +1,52 @@
 """Printing what came from the network, which must not reach the terminal raw."""
 
 import json
-import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import attrs
 import click
 from tqdm import tqdm
+from wcwidth import wcswidth
 
-from gamelobby._text import display, printable
+from gamelobby.errors import Unreachable
+from gamelobby.text import printable, readable
 
+# A longer cell pushes out the rest of its own row, and not every row.
 _MAX_COLUMN = 48
 
 
 def say(line: str, *, err: bool = False) -> None:
+    """Print one line, whatever it holds."""
     click.echo(printable(line), err=err)
 
 
+def trouble_reporter() -> Callable[[Unreachable | None], None]:
+    """Return a function that prints each trouble once. The command carries on."""
+    reported: set[str] = set()
+
+    def report(trouble: Unreachable | None) -> None:
+        if trouble and str(trouble) not in reported:
+            reported.add(str(trouble))
+            say(f"gamelobby: {trouble}; still trying", err=True)
+
+    return report
+
+
 def print_json(value: object) -> None:
+    """Print one line of JSON. It is ASCII, so that any console or pipe carries it."""
     click.echo(json.dumps(value))
 
 
-def plain(value: Any) -> dict[str, Any]:
-    """Return an attrs value's fields, with its bytes as text."""
-    return {
-        name: display(field) if isinstance(field, bytes) else field
-        for name, field in attrs.asdict(value).items()
-    }
-
-
-def _width(text: str) -> int:
-    wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
-    return len(text) + wide - sum(bool(unicodedata.combining(c)) for c in text)
-
-
 def print_table(rows: Sequence[Sequence[object]]) -> None:
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    """Print columns that line up, though a character may take no cell or two."""
+    cells = [[readable(str(cell)) for cell in row] for row in rows]
     widths = [
-        min(_MAX_COLUMN, max(map(_width, column)))
+        min(_MAX_COLUMN, max(map(wcswidth, column)))
         for column in zip(*cells, strict=True)
     ]
     for row in cells:
-        padded = (c + " " * (w - _width(c)) for c, w in zip(row, widths, strict=True))
+        padded = (c + " " * (w - wcswidth(c)) for c, w in zip(row, widths, strict=True))
         click.echo("  ".join(padded).rstrip())
 
 

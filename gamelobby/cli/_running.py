@@ -7,11 +7,16 @@ from typing import Any, TypeVar
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.python.failure import Failure
 
+from gamelobby.tools import steady_clock
+
 T = TypeVar("T")
+
+# SIGBREAK is Windows's Ctrl-Break, and how one program there asks another to stop.
+_ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGBREAK")
 
 
 class Interrupted(Exception):
-    """SIGINT or SIGTERM ended the command, which has had time to sign off."""
+    """A signal ended the command, which has had time to sign off."""
 
 
 def run(main: Callable[[Any], Coroutine[Any, Any, T]]) -> T:
@@ -19,13 +24,15 @@ def run(main: Callable[[Any], Coroutine[Any, Any, T]]) -> T:
     from twisted.internet import reactor as untyped
 
     reactor: Any = untyped
+    steady_clock(reactor)
     outcome: list[T | Failure] = []
 
     task: Deferred[Any] = Deferred()
     task.addCallback(lambda _: Deferred.fromCoroutine(main(reactor)))
     task.addBoth(outcome.append).addBoth(lambda _: reactor.stop())
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: reactor.callFromThread(task.cancel))
+    for name in _ENDING_SIGNALS:
+        if number := getattr(signal, name, None):
+            signal.signal(number, lambda *_: reactor.callFromThread(task.cancel))
     reactor.callWhenRunning(task.callback, None)
     reactor.run(installSignalHandlers=False)
     if not isinstance(outcome[0], Failure):

@@ -1,0 +1,62 @@
+"""A mistake on the command line gets one line and a status, before anything is sent."""
+
+import sys
+import types
+
+import pygame
+import pytest
+
+from gamelobby.cli import main
+
+
+@pytest.fixture
+def failure(monkeypatch, capsys):
+    monkeypatch.setenv("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # As play would, for good.
+
+    def failure(*arguments):
+        monkeypatch.setattr(sys, "argv", ["gamelobby", *arguments])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        output = capsys.readouterr()
+        assert (output.out, output.err.count("\n")) == ("", 1)
+        return exit.value.code, output.err
+
+    return failure
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("list", 2, "either --ogc or --torque"),
+        ("list --ogc localhost:port", 2, "HOST:PORT"),
+        ("list --ogc localhost --dedicated", 2, "by game only"),
+        ("announce G n --torque localhost --port=1 --game-version=1.2", 2, "number"),
+        ("fetch localhost ../x", 1, "cannot be a level's name"),
+        ("fetch localhost", 2, "NAME"),
+        ("fetch localhost x --output=", 2, "--output is empty"),
+        ("why http://localhost:99999", 2, "out of range"),
+        ("bots localhost --room=K7QX2M --new-room", 2, "either --room or --new-room"),
+        ("bots localhost --room=", 2, "--room is empty"),
+        ("play --option password", 2, "'password' is not KEY=VALUE"),
+    ],
+)
+def test_a_mistake(failure, line, status, cause):
+    code, said = failure(*line.split())
+    assert code == status and cause in said
+
+
+@pytest.mark.parametrize(
+    ("installed", "cause"),
+    [(None, "install the play extra"), (types.ModuleType("pygame"), "not pygame")],
+)
+def test_play_without_pygame_ce(failure, monkeypatch, installed, cause):
+    monkeypatch.setitem(sys.modules, "pygame", installed)
+    code, said = failure("play")
+    assert code == 1 and cause in said
+
+
+def test_play_without_a_display(failure, keys, monkeypatch):
+    pygame.display.init()
+    monkeypatch.delenv("SDL_VIDEODRIVER")
+    line = "gamelobby: cannot open a window: there is no display\n"
+    assert failure("play") == (1, line)
