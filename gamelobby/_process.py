@@ -1,107 +1,104 @@
-"""What only the owner of the whole process may do."""
+"""What only the owner of the whole process may do. All of it needs POSIX."""
 
 import errno
 import fcntl
-import gc
 import os
 import resource
 import signal
 import sys
-import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from twisted.application.service import Service
+from twisted.application.service import MultiService
+from twisted.internet.defer import Deferred
+from twisted.logger import LogEvent, LogLevel, globalLogPublisher
 
 from gamelobby.errors import ConfigError
-from gamelobby.net._timing import Periodic
+from gamelobby.tools import steady_clock
 
-# Often enough that no flood piles up much for one collection to visit.
-_COLLECT_SECONDS = 0.2
-# A collection that takes longer than this would soon delay ticks.
-_SLOW_COLLECTION = 0.0005
-_THAW_SECONDS = 86400
+# How long a thread that hashes or saves may keep the reactor waiting.
+_SWITCH_SECONDS = 0.0005
+# Twisted keeps only the last 200 events until its log starts. This leaves room for
+# those that follow ours.
+_SAFE_EARLY_EVENTS = 150
 
 
-def steady_clock(reactor: Any) -> Callable[[], float]:
+class Process(MultiService):
     """
-    Make the reactor's time monotonic, and return its own clock for Unix time.
+    The root of the service tree under twistd.
 
-    Twisted keeps its timers by the wall clock. If that were set back an hour,
-    the game would stand still for an hour; if forward, every listing would go.
-    """
-    wall: Callable[[], float] = reactor.seconds
-    start, monotonic = wall() - time.monotonic(), time.monotonic
-    reactor.seconds = lambda: start + monotonic()
-    return wall
+    It locks the state folder, steadies the clock and takes SIGHUP, and it undoes all
+    that once its children have stopped. A daemon inherits the lock across the fork.
 
-
-def claim_state_dir(folder: Path, owner: int | None) -> None:
-    """
-    Make the folder, and lock it for as long as this process or its daemon lives.
-
-    A full or read-only disk is not an error here: the store reports it.
-    """
-    try:
-        if not folder.is_dir():
-            folder.mkdir(mode=0o700, parents=True)
-            if owner is not None:
-                os.chown(folder, owner, -1)
-        fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise ConfigError(
-            f"another server is using the state folder {folder}"
-        ) from None
-    except OSError as error:
-        if error.errno not in (errno.EROFS, errno.ENOSPC, errno.EDQUOT):
-            raise ConfigError(
-                f"cannot use {folder} as the state folder: {error.strerror}"
-            ) from None
-
-
-def raise_file_limit() -> None:
-    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-
-
-class Process(Service):
-    """
-    Takes SIGHUP, and keeps the interpreter's own pauses short.
-
-    Left alone, the garbage collector visits every listing at once. So it is run
-    often, and once it is slow its survivors are frozen out of later runs. They
-    are still freed when dropped, unless in a cycle; a daily thaw collects those.
+    :param owner: The user that twistd will switch to, who must own a new folder.
+    :ivar wall: Returns Unix time.
+    :ivar on_hangup: Is called for SIGHUP, on the reactor's thread.
     """
 
-    def __init__(self, reactor: Any, on_hangup: Callable[[], object]) -> None:
+    def __init__(self, reactor: Any, state_dir: Path, owner: int | None) -> None:
+        MultiService.__init__(self)
+        self.on_hangup: Callable[[], object] = lambda: None
         self._reactor = reactor
-        self._on_hangup = on_hangup
-        self._thaw = Periodic(reactor, _THAW_SECONDS, gc.unfreeze)
-        self._collector = Periodic(reactor, _COLLECT_SECONDS, _collect)
+        self._undo = ExitStack()
+        self._lock(state_dir, owner)
+        self.wall = steady_clock(reactor)
+        self._undo.callback(setattr, reactor, "seconds", self.wall)
+        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+    def _lock(self, folder: Path, owner: int | None) -> None:
+        try:
+            if not folder.is_dir():
+                folder.mkdir(mode=0o700, parents=True)
+                if owner is not None:
+                    os.chown(folder, owner, -1)
+            descriptor = os.open(folder, os.O_RDONLY)
+            self._undo.callback(os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.release()
+            why = f"another server is using the state folder {folder}"
+            raise ConfigError(why) from None
+        except OSError as error:
+            # A full or read-only disk is for the store to report, and to outlast.
+            if error.errno not in (errno.EROFS, errno.ENOSPC, errno.EDQUOT):
+                why = f"cannot use {folder} as the state folder: {error.strerror}"
+                raise ConfigError(why) from None
+
+    def release(self) -> None:
+        """Undo what was done to the process."""
+        self._undo.close()
 
     def startService(self) -> None:
-        Service.startService(self)
-        signal.signal(
-            signal.SIGHUP, lambda *_: self._reactor.callFromThread(self._on_hangup)
-        )
-        # How long a thread that hashes or saves may keep the reactor waiting.
-        sys.setswitchinterval(0.0005)
-        gc.disable()
-        self._collector.start(now=True)
-        self._thaw.start()
+        self._undo.callback(sys.setswitchinterval, sys.getswitchinterval())
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        MultiService.startService(self)
+        previous = signal.signal(signal.SIGHUP, self._hung_up)
+        self._undo.callback(signal.signal, signal.SIGHUP, previous)
+        # tap.py holds the signal back during start-up. One that came is delivered now.
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
 
-    def stopService(self) -> None:
-        Service.stopService(self)
-        gc.enable()
-        self._collector.stop()
-        self._thaw.stop()
+    def stopService(self) -> Deferred[Any]:
+        stopped: Deferred[Any] = MultiService.stopService(self)
+        return stopped.addCallback(lambda _: self.release())
+
+    def _hung_up(self, *_: object) -> None:
+        self._reactor.callFromThread(lambda: self.running and self.on_hangup())
 
 
-def _collect() -> None:
-    began = time.thread_time()
-    gc.collect()
-    if time.thread_time() - began > _SLOW_COLLECTION:
-        gc.freeze()
+@contextmanager
+def keeping_warnings(reactor: Any) -> Iterator[None]:
+    """If start-up logs more than Twisted keeps, log its warnings again later."""
+    events: list[LogEvent] = []
+    observer: Any = events.append
+    globalLogPublisher.addObserver(observer)
+    try:
+        yield
+    finally:
+        globalLogPublisher.removeObserver(observer)
+    for event in events if len(events) > _SAFE_EARLY_EVENTS else ():
+        if event["log_level"] >= LogLevel.warn:
+            reactor.callWhenRunning(globalLogPublisher, event)

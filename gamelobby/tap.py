@@ -1,17 +1,26 @@
-"""``twistd gamelobby``: options, to settings, to the service tree."""
+"""
+``twistd gamelobby``: options, to settings, to the service tree.
 
+The server's modules take a second to import, and some need POSIX. So they are
+imported only once that is checked, and once SIGHUP can no longer kill the process.
+"""
+
+import os
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from twisted.application.service import IService
-from twisted.internet.defer import Deferred
 from twisted.python import usage
 
-from gamelobby import _process
-from gamelobby._assembly import GENERAL, Assembly, configuration, find_protocols
-from gamelobby._text import printable
 from gamelobby.errors import ConfigError
-from gamelobby.web._admin import AdminSocket
+from gamelobby.text import printable
+
+if TYPE_CHECKING:
+    from gamelobby._options import Configuration
+    from gamelobby._sections import Protocols
 
 __all__ = ["Options", "makeService"]
 
@@ -26,40 +35,58 @@ def _one_line() -> Iterator[None]:
 
 
 class Options(usage.Options):
-    """The flags of every part. ``usage`` can neither group nor repeat them."""
+    """The flags of every part. ``usage`` itself can neither group nor repeat them."""
 
-    def __init__(self) -> None:
-        usage.Options.__init__(self)
-        self._protocols = find_protocols()
-        self._config = configuration(self._protocols)
+    @cached_property
+    def protocols(self) -> "Protocols":
+        from gamelobby._sections import find_protocols
+
+        return find_protocols()
+
+    @cached_property
+    def config(self) -> "Configuration":
+        from gamelobby._sections import configuration
+
+        return configuration(self.protocols)
 
     def parseOptions(self, options: Sequence[str] | None = None) -> None:
+        if self.parent is not None and os.name == "posix":
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
         with _one_line():
-            self._config.parse(options or ())
+            self.config.parse(options or ())
 
     def getUsage(self, width: int | None = None) -> str:
-        return self._config.parser().format_help()
+        return self.config.help()
 
 
 def makeService(options: Options) -> IService:
-    """Everything that can fail is done here, before twistd forks."""
+    """Return the whole server. All that can fail is done here, before twistd forks."""
+    try:
+        from gamelobby._process import Process, keeping_warnings
+    except ModuleNotFoundError as error:
+        why = f"the server needs a POSIX system, and this one has no {error.name}"
+        raise SystemExit(f"gamelobby: {why}") from None
     from twisted.internet import reactor
 
-    with _one_line():
-        settings = options._config.load()
-        state_dir = settings[GENERAL].state_dir.absolute()
+    from gamelobby._assembly import Assembly
+    from gamelobby._collector import Collector
+    from gamelobby._sections import GENERAL
+
+    with _one_line(), keeping_warnings(reactor):
+        settings = options.config.load()
+        folder = settings[GENERAL].state_dir.absolute()
         owner = options.parent.get("uid") if options.parent else None
-        _process.claim_state_dir(state_dir, owner)
-        _process.raise_file_limit()
-        wall = _process.steady_clock(reactor)
-        root = Assembly(
-            reactor, wall, options._config, options._protocols, settings, state_dir
-        )
-
-    def hangup() -> None:
-        # A bad file has been logged already.
-        Deferred.fromCoroutine(root.reload()).addErrback(lambda f: f.trap(ConfigError))
-
-    AdminSocket(reactor, state_dir, root.commands).setServiceParent(root)
-    _process.Process(reactor, hangup).setServiceParent(root)
+        root = Process(reactor, folder, owner)
+        try:
+            server = Assembly(
+                reactor, root.wall, options.config, options.protocols, settings, folder
+            )
+        except ConfigError:
+            root.release()
+            raise
+    server.setServiceParent(root)
+    server.operations.own_process(folder)
+    lobby = server.lobby
+    Collector(lobby.reactor, lobby.registry.__len__).setServiceParent(root)
+    root.on_hangup = server.reloader.request
     return root

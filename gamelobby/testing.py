@@ -2,38 +2,41 @@
 Real clients and a real server, joined in memory.
 
 Nothing here opens a socket or waits: time passes only in :meth:`Network.advance`
-and :meth:`Network.run`, and the same seed loses the same datagrams.
+and :meth:`Network.run`, and one seed always gives the same datagrams.
 """
 
-import ipaddress
+import argparse
+import itertools
 import tempfile
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.logger import LogEvent, globalLogPublisher
-from twisted.python.failure import Failure
 
 from gamelobby import potato
-from gamelobby._assembly import (
-    GENERAL,
-    Assembly,
-    GeneralSettings,
-    configuration,
-    find_protocols,
-)
-from gamelobby._simulation import Datagram, Host, Wires
+from gamelobby._admin import text_of
+from gamelobby._assembly import Assembly
+from gamelobby._sections import GENERAL, GeneralSettings, configuration, find_protocols
+from gamelobby._simulation import Datagram, Host, Router, SimulatedNetwork
 from gamelobby.interfaces import IProtocolPlugin, IRegistry
 from gamelobby.levels import LevelCache
 
-__all__ = ["Datagram", "Host", "Network", "Server"]
+__all__ = ["Datagram", "Host", "Network", "Router", "Server"]
 
-T = TypeVar("T")
-
-# A range that is set aside for tests, and that gamelobby treats as public.
-_FIRST_ADDRESS = ipaddress.IPv4Address("198.18.0.1")
+# A command may wait for this much simulated time, as drain does.
+_COMMAND_SECONDS = 86400
+# The flags of ``gamelobby admin`` that reach a command.
+_FLAGS = argparse.ArgumentParser(
+    add_help=False,
+    allow_abbrev=False,
+    exit_on_error=False,
+    argument_default=argparse.SUPPRESS,
+)
+_FLAGS.add_argument("--for", dest="duration")
+_FLAGS.add_argument("--reason")
 
 
 class Server:
@@ -51,22 +54,44 @@ class Server:
         self._network = network
         self._assembly = assembly
 
+    @property
+    def running(self) -> bool:
+        """Whether it has neither been stopped nor finished draining."""
+        return bool(self._assembly.running)
+
+    @property
+    def rooms(self) -> list[potato.Room]:
+        """The game's open rooms, oldest first, each with its handler and match."""
+        listener = self._assembly.lobby.listeners.get("potato")
+        game = listener.server if listener else None
+        return game.rooms if isinstance(game, potato.PotatoServer) else []
+
     def admin(self, command: str, *arguments: str) -> str:
-        """Run a ``gamelobby admin`` command, such as ``level`` or ``kick``."""
-        return self._network.run(self._assembly.commands.run(command, *arguments))
+        """Run a ``gamelobby admin`` command, and let time pass until it answers."""
+        answer = self.start_admin(command, *arguments)
+        return self._network.run(answer, _COMMAND_SECONDS)
+
+    def start_admin(self, command: str, *arguments: str) -> Deferred[str]:
+        """Begin a command without waiting, to see what happens during ``drain``."""
+        flags, words = _FLAGS.parse_known_args(arguments)
+        answer = self._assembly.commands.answer(command, *words, **vars(flags))
+        return Deferred.fromCoroutine(answer).addCallback(text_of)
 
     def stop(self) -> None:
+        """Stop it, as SIGTERM would."""
         if self._assembly.running:
             self._network.run(maybeDeferred(self._assembly.stopService))
 
 
-class Network(Wires):
+class Network(SimulatedNetwork):
     """
+    A simulated network, on which servers can be started and players can join them.
+
     Use it in a ``with`` block. On leaving, it stops what it started, and raises
     the first error that was logged, such as an exception in a world.
 
-    *loss*, *duplication* and *reordering* apply to each datagram, either way.
-    They are attributes, and may be changed at any time.
+    *loss*, *duplication*, *reordering* and *latency* apply to each datagram, either
+    way. They are attributes, and may be changed at any time.
     """
 
     def __init__(
@@ -76,12 +101,15 @@ class Network(Wires):
         loss: float = 0,
         duplication: float = 0,
         reordering: float = 0,
+        latency: float = SimulatedNetwork.latency,
     ) -> None:
         super().__init__(seed)
         self.loss, self.duplication, self.reordering = loss, duplication, reordering
+        self.latency = latency
         #: The errors logged so far. Clear it to accept them.
         self.errors: list[BaseException] = []
-        self._hosts = 0
+        self._folders = itertools.count(1)
+        self._machines: dict[potato.Player, Host] = {}
         self._exit = ExitStack()
 
     def __enter__(self) -> Self:
@@ -100,37 +128,37 @@ class Network(Wires):
         if failure := event.get("log_failure"):
             self.errors.append(failure.value)
 
-    @property
-    def now(self) -> float:
-        """Seconds since the network was made."""
-        return self._clock.seconds()
-
-    def host(self, address: str | None = None) -> Host:
-        """Return a reactor for a machine at *address*, or at a new public one."""
-        self._hosts += 1
-        return Host(self, address or str(_FIRST_ADDRESS + self._hosts - 1))
-
     def serve(
         self,
         *options: str,
         address: str | None = None,
         plugins: Sequence[IProtocolPlugin] = (),
+        world: Any = None,
     ) -> Server:
         """
         Start a server with the options of ``twistd gamelobby``.
 
         :param plugins: Protocols to run besides those that are installed.
+        :param world: The game's rules, as an instance, in place of ``--potato-world``.
         :raises ConfigError: Where twistd would exit.
         """
+        if world is not None:
+            plugins = [*plugins, potato.PotatoPlugin(world)]
         host, protocols = self.host(address), find_protocols(plugins)
         config = configuration(protocols)
         config.parse(options)
         settings = config.load()
         folder = settings[GENERAL].state_dir
         if folder == GeneralSettings().state_dir:
-            folder = self._folder / f"state-{self._hosts}"
+            folder = self._folder / f"state-{next(self._folders)}"
         folder.mkdir(parents=True, exist_ok=True)
-        assembly = Assembly(host, host.seconds, config, protocols, settings, folder)
+
+        def shut_down() -> None:
+            host.callLater(0, lambda: assembly.running and assembly.stopService())
+
+        assembly: Assembly = Assembly(
+            host, host.seconds, config, protocols, settings, folder, shut_down
+        )
         assembly.startService()
         server = Server(self, host.address, assembly)
         self._exit.callback(server.stop)
@@ -143,45 +171,18 @@ class Network(Wires):
         """
         host, port = self.host(), server.ports["potato"]
         options.setdefault(
-            "cache", LevelCache(host, self._folder / f"cache-{self._hosts}")
+            "cache", LevelCache(host, self._folder / f"cache-{next(self._folders)}")
         )
         joining = potato.join(host, server.address, port, nick=nick, **options)
         player = self.run(joining)
         self._exit.callback(lambda: self.run(player.quit()))
+        self._machines[player] = host
         return player
 
-    def advance(self, seconds: float) -> None:
-        """Let time pass, with everything happening at its own moment."""
-        end = self.now + seconds
-        while self._step(end):
-            pass
-        self._clock.advance(max(0, end - self.now))
+    def outage(self, player: potato.Player, seconds: float) -> None:
+        """Cut a player's machine off for the next *seconds*. No time passes here."""
+        self._machines[player].cut_off(seconds)
 
-    def until(self, condition: Callable[[], object], timeout: float = 60) -> None:
-        """Let time pass until *condition* holds, or raise ``TimeoutError``."""
-        end = self.now + timeout
-        while not condition():
-            if not self._step(end):
-                raise TimeoutError(f"still waiting after {timeout} s")
-
-    def run(self, work: Awaitable[T], timeout: float = 60) -> T:
-        """Let time pass until a coroutine or Deferred is done; return its result."""
-
-        async def wait() -> T:
-            return await work
-
-        outcome: list[T | Failure] = []
-        Deferred.fromCoroutine(wait()).addBoth(outcome.append)
-        self.until(lambda: outcome, timeout)
-        if isinstance(outcome[0], Failure):
-            outcome[0].raiseException()
-        return outcome[0]
-
-    def _step(self, end: float) -> bool:
-        calls = self._clock.getDelayedCalls()
-        due = min((call.getTime() for call in calls), default=None)
-        if due is None or due > end:
-            return False
-        self._clock.rightNow = max(due, self.now)
-        self._clock.advance(0)
-        return True
+    def rebind(self, player: potato.Player) -> None:
+        """Change a player's port without telling it, as a NAT may do."""
+        self._machines[player].rebind()

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import shutil
+import sys
 import zipfile
 from contextlib import contextmanager
 from datetime import datetime
@@ -19,6 +20,8 @@ from twisted.internet.protocol import DatagramProtocol, Protocol
 
 from gamelobby.registry import Listing
 from gamelobby.testing import Network
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 TRACK = b"laps = 1\npoints = [[100, 100], [500, 100], [300, 400]]\n"
 
@@ -42,11 +45,11 @@ def program(name):
     pytest.skip(f"{name} is not installed")
 
 
-def self_signed(host):
-    """Return a certificate and its key, as PEM."""
+def self_signed(host, first=2020, last=2120):
+    """Return a certificate that is valid between two years, and its key, as PEM."""
     key = ec.generate_private_key(ec.SECP256R1())
     name = x509.Name.from_rfc4514_string(f"CN={host}")
-    dates = datetime(2020, 1, 1), datetime(2120, 1, 1)
+    dates = datetime(first, 1, 1), datetime(last, 1, 1)
     certificate = (
         x509.CertificateBuilder(name, name, key.public_key(), 1, *dates)
         .add_extension(x509.SubjectAlternativeName([x509.DNSName(host)]), False)
@@ -145,6 +148,15 @@ def get(net, server, path, address=None, method="GET", **headers):
 
 def games(net, server, address=None, query=""):
     return get(net, server, f"/api/games{query}", address).json()["games"]
+
+
+def findings(net, server, address):
+    """Return what /api/why tells the host at an address."""
+    return get(net, server, "/api/why", address).json()["findings"]
+
+
+def reasons(net, server, address):
+    return [finding["reason"] for finding in findings(net, server, address)]
 
 
 def metric(net, server, sample):

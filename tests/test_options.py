@@ -1,11 +1,14 @@
+import os
 import re
 import tomllib
 from pathlib import Path
 
+import attrs
 import pytest
 
-from gamelobby._assembly import configuration, find_protocols
-from gamelobby._options import options_of
+from gamelobby._options import Configuration, Section, keep_fixed, options_of
+from gamelobby._sections import configuration, find_protocols
+from gamelobby.config import Located, PartSettings, setting, subtable
 from gamelobby.errors import ConfigError
 from tests.support import Socket, fill, game
 
@@ -15,9 +18,14 @@ EXAMPLE = Path(__file__).parents[1] / "etc" / "gamelobby.toml"
 def load(*arguments):
     config = configuration(find_protocols())
     config.parse(arguments)
+    loaded = {type(settings): settings for settings in config.load().values()}
+    for section, settings in config.load().items():
+        if subtable := section.subtable():
+            inner = getattr(settings, subtable.field)
+            loaded[type(inner)] = inner
     return {
-        option.dotted_key: getattr(settings, option.field.name)
-        for section, settings in config.load().items()
+        option.dotted_key: getattr(loaded[section.settings], option.field.name)
+        for section in config.sections()
         for option in options_of(section)
     }
 
@@ -147,3 +155,100 @@ def test_a_bad_reload_changes_nothing(net, file, log, bad):
         server.admin("reload")
     Socket(net, server, "ogc").ask(game(), wait=5)
     assert server.registry.ids(b"tetris") and len(log.containing("kept the old")) == 1
+
+
+@attrs.frozen
+class ChessSettings:
+    clock: int = setting(5, "Minutes each.", live=True)
+    size: int = setting(8, "Squares a side.")
+    motto: str = setting("", "A motto.")
+    board: Path | None = setting(None, "A picture.")
+
+
+@attrs.frozen(kw_only=True)
+class ClubSettings(PartSettings):
+    game: Located = setting(Located("chess"), "What is played.")
+    verify: bool = setting(True, "Do not check moves.")
+    key: tuple[str, ...] = setting((), "A door key.", secret=True)
+    rules: object = subtable("rules", "The rules")
+
+
+CLUB = Section(
+    "club", "Club", ClubSettings, lambda club: {"chess": ChessSettings}.get(club.game)
+)
+
+
+def club(*arguments):
+    config = Configuration([CLUB])
+    config.parse(arguments)
+    return config.load()[CLUB]
+
+
+def test_a_subtable_has_flags_keys_and_help(file, capsys):
+    config = file("[Rules]\nclock = 3\nsize = 6")
+    assert club(config, "--rules-clock", "9").rules == ChessSettings(9, 6)
+    assert club("--club-game=go").rules is None
+    assert club(config, "--no-club").rules is None
+    with pytest.raises(SystemExit):
+        club("--help")
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "--rules-size N" in shown and "--rules-motto TEXT A motto. --" in shown
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--rules-clok", "1"], "did you mean --rules-clock"),
+        (["--rules-clock", "1", "--bogus"], "unknown option --bogus"),
+        (["--no-club", "--rules-clock", "1", "--bogus"], "unknown option --bogus"),
+        (["--rules-clock=0"], "--rules-clock: expected"),
+        (["--club-game=go", "--rules-clock=1"], "unknown option --rules-clock"),
+    ],
+)
+def test_a_bad_flag_of_a_subtable_is_named(arguments, cause):
+    with pytest.raises(ConfigError, match=cause):
+        club(*arguments)
+
+
+def test_a_subtable_reloads_only_what_is_live():
+    wanted = club("--rules-clock=1", "--rules-size=4")
+    merged, held_back = keep_fixed({CLUB: club()}, {CLUB: wanted})
+    assert (merged[CLUB].rules, held_back) == (ChessSettings(1, 8), ["rules.size"])
+    merged, held_back = keep_fixed({CLUB: club()}, {CLUB: club("--club-game=go")})
+    assert (merged[CLUB], held_back) == (club(), ["club.game"])
+
+
+def test_a_flag_means_what_it_says_for_a_setting_that_is_on(file):
+    assert club().verify and club(file("club.verify = false"), "--club-verify").verify
+    assert not club("--club-no-verify").verify
+
+
+def test_located_text_knows_its_folder(file, tmp_path):
+    assert club(file('club.game = "go"')).game.folder == tmp_path
+    assert club("--club-game=go").game.folder == Path.cwd()
+
+
+def test_a_secret_may_be_a_credential(tmp_path, monkeypatch):
+    monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
+    (tmp_path / "club.game").write_text("go")
+    (tmp_path / "club.key").write_bytes(b"\xef\xbb\xbfone\r\ntwo\r\n")
+    assert (club().key, club().game) == (("one", "two"), "chess")
+    assert club("--club-key=three").key == ("three",)
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="it needs /dev/fd")
+def test_the_file_may_be_a_pipe():
+    """A shell's ``--config <(command)`` can be read only once."""
+    reading, writing = os.pipe()
+    os.write(writing, b"[rules]\nclock = 3")
+    os.close(writing)
+    config = Configuration([CLUB])
+    with open(reading):
+        config.parse([f"--config=/dev/fd/{reading}"])
+        assert [config.load()[CLUB].rules.clock for _ in ("start", "reload")] == [3, 3]
+
+
+def test_the_file_may_be_in_the_home_folder(file, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    file("[rules]\nclock = 3")
+    assert club("--config=~/g.toml").rules.clock == 3

@@ -1,9 +1,15 @@
-"""The page in real Chromium."""
+"""The page in real Chromium. One browser and one server serve all these tests."""
+
+import re
+import signal
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+from threading import Thread
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.e2e.process import eventually
+from tests.e2e.process import Twistd, eventually
 from tests.support import game, program
 
 QUIET = [
@@ -11,47 +17,118 @@ QUIET = [
     "--disable-component-update",
     "--disable-quic",
 ]
+EXAMPLE = "https://lobby.example.org"
 NASTY = b"<img src=x onerror=a()>\x1b"
+MANUAL = Path(__file__).parents[2] / "docs" / "page.rst"
+PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True}
 
 expect.set_options(timeout=20_000)
 
 
-@pytest.fixture
-def server(twistd):
-    return twistd("--no-potato")
-
-
-@pytest.fixture
-def visit(server):
-    executable, errors = program("chromium"), []
+@pytest.fixture(scope="module")
+def browser():
+    executable = program("chromium")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=QUIET)
-
-        def visit(**options):
-            page = browser.new_context(**options).new_page()
-            page.on("pageerror", errors.append)
-            page.on("console", lambda m: "Security" in m.text and errors.append(m.text))
-            page.on(
-                "request", lambda r: server.at("http") in r.url or errors.append(r.url)
-            )
-            page.goto(f"http://{server.at('http')}/")
-            return page
-
-        yield visit
+        yield browser
         browser.close()
+
+
+@pytest.fixture(scope="module")
+def community():
+    """A site of someone else's, whose page is whatever its ``html`` is set to."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(site.html.encode())
+
+        def log_message(self, *args):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as site:
+        site.url = f"http://127.0.0.1:{site.server_port}"
+        Thread(target=site.serve_forever, daemon=True).start()
+        yield site
+        site.shutdown()
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, community):
+    options = "--no-potato", f"--site-embed={community.url}"
+    with Twistd(tmp_path_factory.mktemp("server"), *options) as server:
+        yield server
+    assert "Traceback" not in server.log, server.log
+
+
+@pytest.fixture
+def host(server):
+    """A socket that announces games, all of which are gone after the test."""
+    with server.udp("ogc") as host:
+        yield host
+        host.send(b"QUIT:")
+    eventually(lambda: not server.games())
+
+
+@pytest.fixture
+def announce(server, host):
+    """List a game at port 5000 + *n*, and wait until the server has it."""
+
+    def announce(n, players=1, title=b"Tetris", name=None):
+        name = name or b"game %d" % n
+        host.send(game(name, title, b"UDP4:%d" % (5000 + n), players))
+        eventually(
+            lambda: (
+                (5000 + n, players)
+                in [(each["port"], each["players"]) for each in server.games()]
+            )
+        )
+
+    return announce
+
+
+@pytest.fixture
+def visit(browser, server):
+    contexts, errors = [], []
+
+    def visit(url=None, prepare=lambda page: None, **options):
+        permissions = ["clipboard-read", "clipboard-write"]
+        contexts.append(browser.new_context(permissions=permissions, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", errors.append)
+        page.on("console", lambda m: "Security" in m.text and errors.append(m.text))
+        page.on("request", lambda r: "//127.0.0.1:" in r.url or errors.append(r.url))
+        prepare(page)
+        page.goto(url or f"http://{server.at('http')}/")
+        return page
+
+    yield visit
+    for context in contexts:
+        context.close()
     assert errors == []
 
 
-def test_the_page_is_live_through_a_restart_and_text_stays_text(server, visit, keep):
-    host = keep(server.udp("ogc"))
+def names(page):
+    return page.locator("tbody .name")
+
+
+def row(page, n):
+    return page.locator("tbody tr", has_text=f":{5000 + n}")
+
+
+def expect_order(page, *numbers):
+    expect(names(page)).to_have_text([f"game {n}" for n in numbers])
+
+
+def test_the_page_is_live_through_a_restart_and_text_stays_text(server, visit, host):
     host.send(game(NASTY, NASTY))
     page = visit()
-    names = page.locator("tbody .name")
-    expect(names).to_have_text(["<img src=x onerror=a()>\ufffd"])
+    shown = "<img src=x onerror=a()>\ufffd"
+    expect(names(page)).to_have_text([shown])
     host.send(game(NASTY + b"2", players=2))
-    expect(names).to_have_text(
-        ["<img src=x onerror=a()>\ufffd2", "<img src=x onerror=a()>\ufffd"]
-    )
+    expect(names(page)).to_have_text([shown + "2", shown])
     assert page.locator("main img").count() == 0
     server.stop()
     expect(page.locator("#state")).to_have_text("reconnecting")
@@ -59,52 +136,171 @@ def test_the_page_is_live_through_a_restart_and_text_stays_text(server, visit, k
     host.send(b"QUIT:")
     expect(page.get_by_text("Nothing is listed yet")).to_be_visible()
     expect(page.get_by_text(f"ogcserver={server.at('ogc')}")).to_be_visible()
+    expect(page.locator("#state")).to_have_text("live")
 
 
-def test_search_and_copy_by_keyboard_while_the_list_changes(server, visit, keep):
-    host = keep(server.udp("ogc"))
-    for name in (b"Alpha", b"Beta"):
-        host.send(game(name, nettype=b"UDP4:5000"))
-    page = visit(permissions=["clipboard-read", "clipboard-write"])
-    page.get_by_role("searchbox").press_sequentially("bet")
-    expect(page.locator("tbody .name")).to_have_text(["Beta"])
-    page.get_by_role("button", name="Copy").focus()
-    host.send(game(b"Beta", nettype=b"UDP4:5000", players=7))
-    expect(page.locator("tbody .players")).to_have_text("7 / 8")
+def test_a_selection_and_the_focus_survive_changes_of_order(visit, announce):
+    for n in range(4):
+        announce(n, players=5 - n)
+    page = visit()
+    row(page, 2).get_by_role("button").focus()
+    row(page, 1).locator("code").evaluate("x => getSelection().selectAllChildren(x)")
+    announce(0, players=0)
+    announce(3, players=8)
+    announce(4, players=7)
+    expect_order(page, 3, 4, 1, 2, 0)
+    announce(1, players=6)
+    announce(4, players=1)
+    expect_order(page, 3, 1, 2, 4, 0)
+    announce(2, players=7)
+    expect_order(page, 3, 2, 1, 4, 0)
+    announce(2, players=5)
+    expect_order(page, 3, 1, 2, 4, 0)
+    assert page.evaluate("String(getSelection())") == "127.0.0.1:5001"
     page.keyboard.press("Enter")
-    expect(page.get_by_text("Copied")).to_be_visible()
-    assert page.evaluate("navigator.clipboard.readText()") == "127.0.0.1:5000"
+    expect(row(page, 2).get_by_role("button")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == "127.0.0.1:5002"
 
 
-def test_on_a_phone_without_script(server, visit, keep):
-    host = keep(server.udp("ogc"))
-    host.send(game(b"W" * 200, b"W" * 200, players=5))
-    host.send(game(b"Alpha"))
-    page = visit(java_script_enabled=False, viewport={"width": 360, "height": 700})
+def test_rows_hold_still_under_the_pointer(server, visit, announce):
+    with server.udp("ogc") as leaver:
+        leaver.send(game(b"game 0", nettype=b"UDP4:5000", players=7))
+        announce(1, players=3)
+        announce(2, players=2)
+        page = visit()
+        button = row(page, 1).get_by_role("button")
+        button.hover()
+        place = button.bounding_box()
+        page.mouse.down()
+        leaver.send(b"QUIT:")
+    announce(3, players=8)
+    announce(2, players=6)
+    expect(row(page, 2).locator(".players")).to_have_text("6 / 8")
+    expect(row(page, 0)).to_have_class("left")
+    expect_order(page, 0, 1, 2, 3)
+    assert button.bounding_box() == place
+    page.mouse.up()
+    expect(button).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == "127.0.0.1:5001"
+    page.mouse.move(0, 0)
+    expect_order(page, 3, 2, 1)
+
+
+def test_on_a_phone_rows_hold_still_and_targets_are_large(visit, announce):
+    for n in range(12):
+        announce(n)
+    page = visit(**PHONE)
+    for target in page.locator("a, button, select, label, summary, [name=q]").all():
+        box = target.bounding_box()
+        assert min(box["width"], box["height"]) >= 44, target.inner_text()
+    row(page, 4).evaluate("row => row.scrollIntoView()")
+    place = row(page, 6).bounding_box()
+    announce(12, players=8)
+    announce(11, players=7)
+    expect(row(page, 11).locator(".players")).to_have_text("7 / 8")
+    assert row(page, 6).bounding_box() == place
+    page.evaluate("scrollTo(0, 0)")
+    expect_order(page, 12, 11, *range(11))
+
+
+def test_search_filters_and_sort_all_hold_on_a_slow_link(visit, announce):
+    announce(0, 5, b"Doom", b"Red b")
+    announce(1, 1, b"Doom", b"Red a")
+    announce(2, 8, b"Doom", b"Red and full")
+    announce(3, 1, b"Doom", b"Blue")
+    announce(4, 1, b"Quake", b"Red c")
+    page = visit()
+    expect(page.locator("#state")).to_have_text("live")
+    link = page.context.new_cdp_session(page)
+    link.send("Network.enable")
+    speed = {"downloadThroughput": -1, "uploadThroughput": -1, "offline": False}
+    link.send("Network.emulateNetworkConditions", {"latency": 300, **speed})
+    search, menu = page.get_by_role("searchbox"), page.get_by_role("combobox")
+    search.press_sequentially("red")
+    menu.select_option("Doom")
+    announce(5, 1, b"Abuse")
+    page.get_by_label("Has room").check()
+    page.get_by_role("link", name="Name").click()
+    expect(names(page)).to_have_text(["Red a", "Red b"])
+    expect(menu).to_have_value("Doom")
+    page.go_back()
+    expect(names(page)).to_have_text(["Red b", "Red a"])
+    page.evaluate("history.go(-2)")
+    expect(names(page)).to_have_count(4)
+    expect(search).to_have_value("red")
+    expect(menu).to_have_value("")
+    page.go_back()
+    expect(search).to_have_value("")
+    expect(names(page)).to_have_count(6)
+
+
+def test_what_is_typed_before_the_script_arrives_is_searched_for(visit, announce):
+    announce(0)
+    announce(1)
+
+    def type_first(route):
+        route.request.frame.get_by_role("searchbox").fill("5001")
+        route.continue_()
+
+    page = visit(prepare=lambda page: page.route("**/live.js", type_first))
+    expect_order(page, 1)
+
+
+def test_a_connection_that_dies_silently_is_noticed(server, visit, host):
+    page = visit(prepare=lambda page: page.clock.install())
+    expect(page.locator("#state")).to_have_text("live")
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        host.send(game())
+        page.clock.fast_forward(36_000)
+        expect(page.locator("#state")).to_have_text("reconnecting")
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+    expect(page.locator("#state")).to_have_text("live")
+    expect(names(page)).to_have_text(["Alice"])
+
+
+def test_on_a_phone_without_script(visit, announce):
+    announce(0, 5, b"W" * 200, b"W" * 200)
+    announce(1, name=b"Alpha")
+    announce(2, 8, name=b"Full")
+    page = visit(java_script_enabled=False, **PHONE)
     assert page.evaluate("document.documentElement.scrollWidth") == 360
     page.get_by_role("link", name="Name").click()
-    expect(page.locator("tbody .name").first).to_have_text("Alpha")
+    expect(names(page).first).to_have_text("Alpha")
     page.get_by_role("combobox").select_option("Tetris")
+    page.get_by_label("Has room").check()
     page.get_by_role("button", name="Search").click()
-    expect(page.locator("tbody .name")).to_have_text(["Alpha"])
+    expect(names(page)).to_have_text(["Alpha"])
 
 
-def test_the_chosen_game_stays_chosen_through_updates(server, visit, keep):
-    host = keep(server.udp("ogc"))
-    host.send(game(b"Alice", b"Doom"))
-    host.send(game(b"Bob", b"Quake"))
-    page = visit()
-    menu, names = page.get_by_role("combobox"), page.locator("tbody .name")
-    host.send(game(b"Carol", b"Tetris"))
-    expect(names).to_have_count(3)
-    expect(menu).to_have_value("")
-    menu.select_option("Doom")
-    page.get_by_role("searchbox").press_sequentially("ali", delay=600)
-    expect(names).to_have_text(["Alice"])
-    expect(menu).to_have_value("Doom")
+def test_the_manuals_snippet_shows_a_live_list_on_another_site(
+    server, community, visit, announce
+):
+    announce(0, title=b"BomberClone")
+    announce(1)
+    snippet = re.search("<iframe.*</iframe>", MANUAL.read_text(), re.S)[0]
+    ours = f"http://{server.at('http')}"
+    assert snippet.count(EXAMPLE) == 1
+    community.html = snippet.replace(EXAMPLE, ours)
+    page = visit(community.url)
+    frame = page.frame_locator("iframe")
+    announce(2, 5, b"BomberClone")
+    expect_order(frame, 2, 0)
+    frame.get_by_role("link", name="Name").click()
+    expect_order(frame, 0, 2)
+    row(frame, 2).get_by_role("button").click()
+    expect(frame.get_by_text("Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == "127.0.0.1:5002"
 
 
-def test_a_hidden_tab_gives_up_its_stream_and_catches_up_later(server, visit, keep):
+def test_direction_marks_leave_their_neighbours_in_place(visit, announce):
+    announce(0, title="שלום\u200f".encode())
+    title, version = visit().locator("td.game > *").all()
+    assert title.bounding_box()["x"] < version.bounding_box()["x"]
+
+
+def test_a_hidden_tab_gives_up_its_stream_and_catches_up_later(server, visit, announce):
     page = visit()
 
     def set_hidden(hidden):
@@ -120,6 +316,6 @@ def test_a_hidden_tab_gives_up_its_stream_and_catches_up_later(server, visit, ke
     expect(page.locator("#state")).to_have_text("live")
     set_hidden(True)
     eventually(lambda: server.metric("http_event_streams") == 0)
-    keep(server.udp("ogc")).send(game())
+    announce(0)
     set_hidden(False)
-    expect(page.locator("tbody .name")).to_have_text(["Alice"])
+    expect_order(page, 0)

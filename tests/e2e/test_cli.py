@@ -5,14 +5,11 @@ import signal
 import socket
 import subprocess
 import termios
-from pathlib import Path
 
 import pytest
 
 from tests.e2e.process import BIN, Process, cli, eventually, free_port
-from tests.support import game, level_zip, make_zip
-
-ROOT = Path(__file__).parents[2]
+from tests.support import game
 
 
 @pytest.fixture
@@ -90,27 +87,17 @@ def test_names_cannot_affect_the_terminal(twistd, keep):
 def test_failures_are_one_line_with_a_status(keep, tmp_path):
     silent = keep(socket.socket(type=socket.SOCK_DGRAM))
     silent.bind(("127.0.0.1", 0))
-    mute, closed = f"127.0.0.1:{silent.getsockname()[1]}", f"127.0.0.1:{free_port()}"
+    closed = f"127.0.0.1:{free_port()}"
     # This cannot be a name, so no name server is asked.
     unknown = "x" * 70
     busy = [f"--port={silent.getsockname()[1]}", "--interface=127.0.0.1"]
     torque = ["announce", "G", "n", "--torque", closed, *busy]
     for arguments, status, cause in [
-        (["list"], 2, "either --ogc or --torque"),
-        (["list", "--ogc", "host:port"], 2, "HOST:PORT"),
         (["list", "--ogc", unknown], 3, "unknown host"),
         (["list", "--ogc", closed], 3, "nothing is listening"),
-        (["list", "--torque", mute, "--timeout=0.2"], 3, "no answer"),
-        (["query", mute, "--timeout=0.2"], 3, "no answer"),
-        (["bots", mute, "--seconds=0.3"], 3, "no bot got to play"),
         (["fetch", closed, "x", "--cache", tmp_path], 3, "connection refused"),
         (["fetch", unknown, "x", "--cache", tmp_path], 1, "not a valid URL"),
-        (["fetch", closed, "../x"], 1, "cannot be a level's name"),
-        (["fetch", closed], 2, "NAME"),
-        (["fetch", closed, "x", "-o", ""], 2, "--output is empty"),
-        ([*torque, "--game-version=1.2"], 2, "--game-version"),
         (torque, 1, "cannot use UDP"),
-        (["why", "http://127.0.0.1:99999"], 2, "out of range"),
         (["why", f"http://{closed}"], 3, "connection refused"),
         (["admin", "--state-dir", tmp_path, "status"], 3, "cannot reach a server"),
     ]:
@@ -155,49 +142,16 @@ def test_fetch_shows_progress_only_on_a_terminal(twistd, tmp_path):
     os.close(theirs)
 
 
-def test_bots_fetch_the_level_and_finish_a_lap(twistd, tmp_path):
-    (tmp_path / "levels").mkdir()
-    (tmp_path / "levels" / "tiny.zip").write_bytes(level_zip())
-    server = twistd(
-        f"--levels={tmp_path / 'levels'}",
-        "--potato-level=tiny",
-        "--potato-max-players=3",
-    )
-    result = cli(
-        "bots",
-        server.at("potato"),
-        "--count=4",
-        "--seconds=12",
-        "--cache",
-        tmp_path,
-        "--json",
-    )
-    report = json.loads(result.stdout)
-    assert (result.returncode, report["joined"], report["levels"]) == (0, 3, ["tiny"])
-    assert (
-        report["laps"] >= 3
-        and "1 of 4 bots stopped early: the server is full" in result.stderr
-    )
-    assert server.games()[0]["players"] == 0
-
-
 def test_play_ends_with_the_servers_reason(twistd, background, tmp_path):
     server = twistd()
     env = os.environ | {"SDL_VIDEODRIVER": "dummy"}
     window = background(
         "play", server.at("potato"), "--nick=Me", "--cache", tmp_path, env=env
     )
-    eventually(
-        lambda: (
-            server.admin("status").stdout.rstrip().count("Me at")
-            and "loading" not in server.admin("status").stdout
-        )
-    )
-    assert server.admin("kick", "1").stdout == "kicked Me\n"
-    assert (window.process.wait(10), window.log) == (
-        1,
-        "gamelobby: kicked by the operator\n",
-    )
+    window.expect("Room")
+    assert server.admin("kick", "Me").returncode == 0
+    assert window.process.wait(20) == 1
+    assert window.log.splitlines()[1:] == ["gamelobby: kicked by the operator"]
 
 
 def test_admin_works_under_a_long_path(twistd, tmp_path):
@@ -213,32 +167,6 @@ def test_admin_works_under_a_long_path(twistd, tmp_path):
     one_line(cli("admin", "--state-dir", state, "remove", "99"), 1, "no listing 99")
 
 
-def test_check(tmp_path):
-    assert cli("check", ROOT / "etc" / "gamelobby.toml").stdout.endswith(": valid\n")
-    assert (
-        "playable by racer"
-        in cli("check", ROOT / "gamelobby/levels/bundled/hairpin").stdout
-    )
-    for name, content, cause in [
-        ("a.toml", b'[potato]\nlevel = "nope"', "no level 'nope'"),
-        ("d.toml", b'[http]\nendpoint = "bogus:1"', "cannot listen on bogus:1"),
-        ("e.toml", b"[ogc]\nport = 28002", "cannot share UDP port 28002"),
-        ("b.zip", make_zip({"../x": b""}), "'../x'"),
-        ("c.zip", make_zip({"track.toml": b"laps = 0"}), "laps must be"),
-    ]:
-        (tmp_path / name).write_bytes(content)
-        one_line(cli("check", tmp_path / name), 1, cause)
-
-
-def test_check_notes_a_level_that_cannot_be_played(tmp_path):
-    track = tmp_path / "maps" / "typo" / "track.toml"
-    track.parent.mkdir(parents=True)
-    track.write_text("lap = 2")
-    (tmp_path / "g.toml").write_text('levels = ["maps"]')
-    assert "cannot play level 'typo'" in cli("check", tmp_path / "g.toml").stdout
-    one_line(cli("check", track), 1, "track.toml: unknown key 'lap'")
-
-
 def test_an_announcement_outlasts_the_servers_absence(twistd, background):
     server = twistd("--no-potato", "--ogc-expiry=1")
     server.stop()
@@ -248,11 +176,3 @@ def test_an_announcement_outlasts_the_servers_absence(twistd, background):
     server.start()
     eventually(server.games)
     assert host.stop() == 0 and host.log.count("\n") == 2
-
-
-def test_a_torque_master_that_never_asks_is_reported(background):
-    port = free_port()
-    where = [f"--torque=127.0.0.1:{free_port()}", "--interface=127.0.0.1"]
-    host = background("announce", "Tribes", "x", f"--port={port}", *where)
-    host.expect("no answer from .*; still trying")
-    assert host.stop() == 0

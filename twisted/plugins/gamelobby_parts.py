@@ -1,9 +1,9 @@
 """Declares the protocols and the world that come with gamelobby."""
 
-from gamelobby.ogc._plugin import OGCPlugin
-from gamelobby.potato._plugin import PotatoPlugin
+from gamelobby.ogc import OGCPlugin
+from gamelobby.potato import PotatoPlugin
 from gamelobby.potato.racer import Racer
-from gamelobby.torque._plugin import TorquePlugin
+from gamelobby.torque import TorquePlugin
 
 ogc = OGCPlugin()
 torque = TorquePlugin()

@@ -1,0 +1,200 @@
+"""One setting as the operator meets it, and the sections that group them."""
+
+import math
+import os
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from types import UnionType
+from typing import Any, NamedTuple, get_args, get_origin
+
+import attrs
+
+from gamelobby.config import Located
+from gamelobby.errors import ConfigError
+
+_METAVARS = {int: "N", float: "N", Path: "PATH"}
+
+
+@attrs.frozen
+class Section:
+    """
+    A settings class, with its place in the file and in ``--help``.
+
+    :ivar table: Its TOML table, which is empty for the top level.
+    :ivar subtable_class: Picks the class of its subtable, given its other settings.
+    """
+
+    table: str
+    title: str
+    settings: type
+    subtable_class: Callable[[Any], type | None] | None = attrs.field(
+        default=None, eq=False
+    )
+
+    def subtable(self) -> "Subtable | None":
+        for field in attrs.fields(self.settings):
+            if declared := field.metadata.get("gamelobby.subtable"):
+                return Subtable(field.name, *declared)
+        return None
+
+
+class Subtable(NamedTuple):
+    """A field that ``config.subtable`` declared, whose class is not yet known."""
+
+    field: str
+    table: str
+    title: str
+
+    def section(self, settings: type) -> Section:
+        return Section(self.table, self.title, settings)
+
+
+# An instance of each section's class.
+Settings = Mapping[Section, Any]
+
+
+@attrs.frozen
+class Option:
+    """One setting, which knows its flag and its key, and can read its value."""
+
+    section: Section
+    field: "attrs.Attribute[Any]" = attrs.field(eq=False)
+    key: str
+
+    @property
+    def _declared(self) -> Any:
+        return self.field.metadata["gamelobby.setting"]
+
+    @property
+    def live(self) -> bool:
+        return bool(self._declared["live"])
+
+    @property
+    def secret(self) -> bool:
+        return bool(self._declared["secret"])
+
+    @property
+    def metavar(self) -> str:
+        if self.kind is bool:
+            return ""
+        declared: str = self._declared["metavar"]
+        return _METAVARS.get(self.kind, "TEXT") if declared == "N" else declared
+
+    @property
+    def dotted_key(self) -> str:
+        return f"{self.section.table}.{self.key}".lstrip(".")
+
+    @property
+    def flag(self) -> str:
+        """The flag that changes it from its default."""
+        if self.key == "enabled" and self.field.default:
+            return f"--no-{self.section.table}"
+        if self.field.default is True:
+            return "--" + f"{self.section.table}-no-{self.key}".lstrip("-")
+        return self.plain_flag
+
+    @property
+    def plain_flag(self) -> str:
+        return "--" + self.dotted_key.replace(".", "-")
+
+    @property
+    def repeatable(self) -> bool:
+        return get_origin(self.field.type) is tuple
+
+    @property
+    def kind(self) -> Any:
+        """The annotation, less any ``tuple[..., ...]`` or ``| None``."""
+        if get_origin(self.field.type) in (tuple, UnionType):
+            return get_args(self.field.type)[0]
+        return self.field.type
+
+    @property
+    def help(self) -> str:
+        text: str = self._declared["help"]
+        if self.repeatable:
+            return f"{text} May be repeated."
+        if self.kind is bool or self.field.default in (None, ""):
+            return text
+        return f"{text} Default: {self.field.default}."
+
+    def read(self, given: object, folder: Path, *, typed: bool) -> object:
+        """
+        Convert what the operator gave, or raise ``ConfigError``.
+
+        :param folder: What a relative path starts from.
+        :param typed: Whether it comes from TOML, where "1" is not a number.
+        """
+        try:
+            if not self.repeatable:
+                return self._read_one(given, folder, typed)
+            items = given if isinstance(given, list) else [given]
+            values = (self._read_one(item, folder, typed) for item in items)
+            return tuple(value for value in values if value is not None)
+        except ValueError as error:
+            name = self.dotted_key if typed else self.flag
+            raise ConfigError(f"{name}: {error}") from None
+
+    def _read_one(self, given: object, folder: Path, typed: bool) -> object:
+        if self.kind is bool:
+            if not isinstance(given, bool):
+                raise ValueError(f"expected true or false, not {given!r}")
+            return given
+        if self.kind in (int, float):
+            return self._read_number(given, typed)
+        if not isinstance(given, str):
+            raise ValueError("expected text in quotes")
+        if not given.strip():
+            raise ValueError("is empty")
+        if {"Cc", "Cs"} & set(map(unicodedata.category, given.strip())):
+            raise ValueError("holds a control character, or bytes that are not text")
+        if self.kind is Path:
+            return folder / os.path.expanduser(given.strip())
+        if self.kind is Located:
+            located = Located(self._declared["parse"](given.strip()))
+            located.folder = folder
+            return located
+        return self._declared["parse"](given.strip())
+
+    def _read_number(self, given: Any, typed: bool) -> float:
+        low, high = self._declared["low"], self._declared["high"]
+        try:
+            number: float = self.kind(given)
+            exact = not typed or type(given) in (int, self.kind)
+            if exact and math.isfinite(number) and low <= number <= high:
+                return number
+        except (ValueError, TypeError, OverflowError):
+            pass
+        noun = "a whole number" if self.kind is int else "a number"
+        span = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
+        hint = ", without quotes" if typed and isinstance(given, str) else ""
+        raise ValueError(f"expected {noun} {span}{hint}, not {given!r}")
+
+
+def options_of(section: Section) -> Iterator[Option]:
+    for field in attrs.fields(attrs.resolve_types(section.settings)):
+        if "gamelobby.setting" in field.metadata:
+            yield Option(section, field, field.name.replace("_", "-"))
+
+
+def keep_fixed(running: Settings, wanted: Settings) -> tuple[Settings, list[str]]:
+    """Return *wanted* less the changes that need a restart, and their keys."""
+    held_back: list[str] = []
+
+    def merge(section: Section, old: Any, new: Any) -> Any:
+        kept = {}
+        for option in options_of(section):
+            if not option.live:
+                name = option.field.name
+                kept[name] = getattr(old, name)
+                if kept[name] != getattr(new, name):
+                    held_back.append(option.dotted_key)
+        if subtable := section.subtable():
+            inner, new_inner = (getattr(each, subtable.field) for each in (old, new))
+            if inner is not None and type(inner) is type(new_inner):
+                inner = merge(subtable.section(type(inner)), inner, new_inner)
+            kept[subtable.field] = inner
+        return attrs.evolve(new, **kept)
+
+    merged = {each: merge(each, running[each], wanted[each]) for each in wanted}
+    return merged, held_back

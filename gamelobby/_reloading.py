@@ -1,0 +1,64 @@
+"""Reading the settings and the levels again while the server runs."""
+
+from collections.abc import Callable
+from typing import Any
+
+from twisted.internet.defer import Deferred, DeferredLock
+from twisted.logger import Logger
+
+from gamelobby._options import Configuration, Section, Settings, keep_fixed
+from gamelobby.errors import ConfigError
+from gamelobby.levels import LevelLibrary
+from gamelobby.text import printable
+
+_log = Logger()
+
+
+class Reloader:
+    """
+    Hands new settings to the parts: all of them, or none.
+
+    :ivar targets: For each section, the functions that take on its settings.
+    """
+
+    def __init__(
+        self, config: Configuration, settings: Settings, levels: LevelLibrary
+    ) -> None:
+        self.targets: list[tuple[Section, Callable[[Any], object]]] = []
+        self._config = config
+        self._settings = settings
+        self._levels = levels
+        self._lock = DeferredLock()
+
+    def request(self) -> None:
+        """Reload soon, as for SIGHUP. A request that is already waiting serves."""
+        if not self._lock.waiting:
+            # A bad file has been logged by the time that the error gets here.
+            Deferred.fromCoroutine(self.reload()).addErrback(
+                lambda failure: failure.trap(ConfigError)
+            )
+
+    async def reload(self) -> list[str]:
+        """
+        Read the levels and the file again. Return the keys that need a restart.
+
+        :raises ConfigError: If the file is bad, in which case no setting changes.
+        """
+        async with self._lock:
+            await self._levels.refresh()
+            try:
+                wanted, held_back = keep_fixed(self._settings, self._config.load())
+                self._apply(wanted)
+            except ConfigError as error:
+                self._apply(self._settings)
+                problem = printable(f"kept the old settings: {error}")
+                _log.warn("Reload {problem}", problem=problem)
+                raise ConfigError(problem) from None
+            self._settings = wanted
+        rest = f"; a restart is needed for {', '.join(held_back)}" if held_back else ""
+        _log.info("Settings and levels reloaded{rest}", rest=rest)
+        return held_back
+
+    def _apply(self, settings: Settings) -> None:
+        for section, reconfigure in self.targets:
+            reconfigure(settings[section])

@@ -1,0 +1,72 @@
+"""Rooms, sessions and drain, through the real twistd and real sockets."""
+
+import json
+import subprocess
+import sys
+
+from tests.e2e.process import BIN, Process, Twistd, eventually
+
+WORLD = """
+from gamelobby import potato
+
+class Quiz:
+    name = game = "quiz"
+    def load(self, level): pass
+    def open(self, room): return Host(room)
+
+class Host(potato.RoomHandler):
+    def start(self, loaded): return Question()
+    def message(self, player, data): self.room.match.finished = True
+    def end(self, match): self.room.broadcast(b"result" * 1000)
+
+class Question:
+    finished = False
+    def join(self, player, nick): pass
+    def leave(self, player): pass
+    def control(self, player, data, count): pass
+    def step(self, seconds): pass
+    def view(self, player): return bytes(4096)
+"""
+CLIENT = """
+import os, sys
+from twisted.internet.task import deferLater, react
+from gamelobby import errors, levels, potato
+
+async def main(reactor, port):
+    player = await potato.join(
+        reactor, "127.0.0.1", int(port), nick="ada",
+        cache=levels.LevelCache(reactor, "cache"),
+        on_message=lambda data: print("message", len(data)),
+    )
+    await player.until_playing()
+    print("state", len(player.state), "in", player.room, flush=True)
+    while not os.path.exists("answer"):
+        await deferLater(reactor, 0.05)
+    player.send(b"42")
+    try:
+        await player.until_over()
+    except errors.Disconnected as reason:
+        print(reason)
+
+react(main, sys.argv[1:])
+"""
+
+
+def test_a_drain_lets_the_round_end_and_then_the_process(tmp_path):
+    (game := tmp_path / "game").mkdir()
+    (game / "quiz.py").write_text(WORLD)
+    (game / "quiz.toml").write_text('[potato]\nworld = "quiz:Quiz"\nrate = 20')
+    with Twistd(tmp_path / "server", f"--config={game}/quiz.toml") as server:
+        command = [sys.executable, "-c", CLIENT, server.ports["potato"]]
+        with Process(tmp_path / "client", command) as client:
+            code = client.expect(r"state 4096 in (\w+)\n")[1]
+            assert json.loads(server.get("/api/rooms"))["rooms"][0]["code"] == code
+            drain = [BIN / "gamelobby", "admin", "drain", "--for", "1m"]
+            with subprocess.Popen(drain, cwd=server.folder) as admin:
+                eventually(lambda: server.games() == [])
+                assert admin.poll() is None
+                (client.folder / "answer").touch()
+                assert admin.wait(30) == 0
+            assert server.process.wait(10) == client.process.wait(10) == 0
+            assert client.log.endswith("message 6000\nthe server is shutting down\n")
+    assert "Traceback" not in server.log

@@ -1,0 +1,23 @@
+from types import SimpleNamespace
+
+from twisted.internet.defer import Deferred
+
+from gamelobby._reloading import Reloader
+from gamelobby._sections import configuration
+
+
+def test_a_thousand_requests_during_a_reload_cause_one_more():
+    scans = []
+
+    def refresh():
+        scans.append(Deferred())
+        return scans[-1]
+
+    config = configuration({})
+    config.parse([])
+    reloader = Reloader(config, config.load(), SimpleNamespace(refresh=refresh))
+    for _ in range(1000):
+        reloader.request()
+    for scan in scans:
+        scan.callback(None)
+    assert len(scans) == 2
