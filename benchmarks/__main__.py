@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from benchmarks import cluster, downloads, lists, potato, scale
+from benchmarks import cluster, downloads, lists, pages, potato, relay, rooms, scale
 from benchmarks.harness import Run
 
 BENCHMARKS = {
@@ -12,8 +12,12 @@ BENCHMARKS = {
     "watchers": lists.idle_watchers,
     "ping": potato.ping,
     "crowd": potato.crowd,
+    "rooms": rooms.against_colyseus,
+    "mixed": rooms.ping_under_load,
+    "relay": relay.against_c,
     "tick": potato.tick_under_load,
     "download": downloads.against_nginx,
+    "pages": pages.repeats,
     "scale": scale.costs,
     "pauses": scale.pauses,
     "strangers": scale.many_sources,

@@ -85,7 +85,7 @@ def against_nginx(run):
         ) as response:
             assert response.read() == (folder / "big.zip").read_bytes()
         work[name] = (each.process.pid, lambda at=at: download(at, 4, run.size(1, 0)))
-    costs = run.compare(**work)
+    costs = run.compare(bursts=1, **work)
     ratio = costs["ours"] / costs["nginx"]
     result = f"{costs['ours']:.3f} s/GB, {ratio:.2f}x nginx's {costs['nginx']:.3f}"
     yield f"Download of {megabytes} MB", result, "<= 1.5x"

@@ -19,9 +19,17 @@ with atheris.instrument_imports(include=["gamelobby"]):
     from gamelobby.levels._archive import inspect
     from gamelobby.ogc import _wire as ogc
     from gamelobby.potato import _wire as potato
-    from gamelobby.potato.racer import State, Track
+    from gamelobby.potato._channel import Channel
+    from gamelobby.potato._session_wire import (
+        FROM_CLIENT,
+        FROM_SERVER,
+        Message,
+        encode_record,
+    )
+    from gamelobby.potato.racer import State, Track, decode_message
     from gamelobby.torque import _wire as torque
     from gamelobby.torque._messages import InfoResponse, ListRequest
+    from gamelobby.torque.nat import _wire as nat
 
 from tests.ogc.captures import ACCEPTED, SENT
 from tests.potato.raw import frame
@@ -45,6 +53,21 @@ def torque_message(data):
         assert torque.decode(torque.encode(message)) == message
 
 
+def session_datagram(data):
+    channel = Channel(FROM_SERVER, bytes(8))
+    channel.receive(data, 1)
+    while channel.next_record():
+        pass
+    channel.datagrams(2)
+
+
+def session_seeds():
+    channel = Channel(FROM_CLIENT, bytes(8))
+    channel.queue(encode_record(Message(b"hello")))
+    channel.ping()
+    return channel.datagrams(0, b"input")
+
+
 def archive(data):
     level = inspect("x", lambda: io.BytesIO(data), LIMITS)
     for name in level.members:
@@ -57,7 +80,10 @@ TARGETS = [
     (ogc.decode_reply, ACCEPTED.values()),
     (torque_message, BYTES.values()),
     (lambda data: potato.decode(data, verify=False), [frame(0x21, b"a", b"1")]),
+    (nat.decode, [bytes([kind]) + bytes(12) for kind in nat.Type]),
+    (session_datagram, session_seeds()),
     (State.decode, [bytes(253)]),
+    (decode_message, [bytes([kind]) + bytes(16) for kind in range(4)]),
     (archive, [make_zip({"a/track.toml": TRACK, "a/b": b""}, m) for m in (0, 8)]),
     (lambda data: archive(make_zip({"track.toml": data})), [TRACK]),
 ]

@@ -3,12 +3,14 @@
 import multiprocessing
 import os
 import re
+import resource
 import shutil
 import signal
 import socket
 import statistics
 import tempfile
 import time
+from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -17,14 +19,30 @@ from tests.e2e.process import Twistd
 _IP_PKTINFO = 8
 # Requests queued at once. They fit in a default socket buffer.
 BURST = 128
+ROOT = Path(__file__).parents[1]
+# Only the harness's own address is trusted, so the crowd pays for every check. The
+# limits are raised so that none of them refuses it.
+_ROOMY = [
+    "--trust=127.0.0.1",
+    "--max-listings=200000",
+    *(f"--list-{limit}={10**12}" for limit in ("burst", "rate", "total-rate")),
+]
+# The address of the crowd's peer 0, which is 127.16.0.1.
+_FIRST_ADDRESS = 0x7F100001
 
 
 class Run(ExitStack):
-    def __init__(self, quick, dpmaster=None, server_core=0):
+    """One benchmark's processes, sockets and folders, which all end with it."""
+
+    def __init__(self, quick, dpmaster=None, server_core=None):
         super().__init__()
         self.quick, self.dpmaster, self._core = quick, dpmaster, server_core
         self._folder = self.enter_context(tempfile.TemporaryDirectory())
         os.chmod(self._folder, 0o755)  # For nginx's worker.
+
+    def part(self):
+        """Return a run like this one, whose processes end sooner."""
+        return Run(self.quick, self.dpmaster, self._core)
 
     def size(self, full, quick):
         return quick if self.quick else full
@@ -36,37 +54,42 @@ class Run(ExitStack):
 
     def start(self, kind, *arguments, **how):
         def pin():
-            os.sched_setaffinity(0, [self._core])
+            if self._core is not None:
+                os.sched_setaffinity(0, [self._core])
 
         return self.enter_context(
             kind(self.folder(), *arguments, preexec_fn=pin, **how)
         )
 
-    def twistd(self, *options):
-        """As operators run it: on every interface, with its store and metrics."""
-        env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
-        return self.start(
-            Twistd, "--max-listings=200000", *options, interfaces=(), env=env
-        )
+    def twistd(self, *options, **how):
+        """Start the server, with its store and metrics, for a crowd of strangers."""
+        how.setdefault("env", os.environ | {"PYTHONPATH": str(ROOT)})
+        return self.start(Twistd, *_ROOMY, *options, **how)
 
     def crowd(self, port):
         return self.enter_context(Crowd(port))
 
-    def compare(self, seconds=1, settle=0, **contenders):
+    def compare(self, bursts=100, settle=0, **contenders):
         """
-        Return each one's median CPU seconds for an operation. A contender is a
-        process id, and a function that does a few operations and says how many.
+        Return each contender's CPU seconds for one operation.
+
+        A contender is a process id, and a function that does one burst of operations
+        and says how many. They take turns at single bursts, so that all meet the same
+        drift in the machine's speed. The result is the median of several rounds.
+
+        :param bursts: How many turns each has in a round.
+        :param settle: A pause at the end of a round, in which a store can write.
         """
         costs = {name: [] for name in contenders}
-        for _ in range(self.size(5, 1)):
-            for name, (pid, work) in contenders.items():
-                before, done = cpu(pid), 0
-                end = time.monotonic() + self.size(seconds, 0.02)
-                while not done or time.monotonic() < end:
-                    done += work()
-                # What the store has yet to write is part of the cost.
-                time.sleep(self.size(settle, 0))
-                costs[name].append((cpu(pid) - before) / done)
+        for _ in range(self.size(7, 1)):
+            before = {name: cpu(pid) for name, (pid, _) in contenders.items()}
+            done = Counter()
+            for _ in range(self.size(bursts, 1)):
+                for name, (_, work) in contenders.items():
+                    done[name] += work()
+            time.sleep(self.size(settle, 0))
+            for name, (pid, _) in contenders.items():
+                costs[name].append((cpu(pid) - before[name]) / done[name])
         return {name: statistics.median(each) for name, each in costs.items()}
 
 
@@ -84,15 +107,37 @@ def memory(pid, field="VmRSS"):
     return int(re.search(rf"{field}:\s*(\d+)", status)[1]) * 1024
 
 
+def address_of(peer):
+    """Return the loopback address of one of a crowd's peers."""
+    return socket.inet_ntoa((_FIRST_ADDRESS + peer).to_bytes(4))
+
+
+def allow_many_sockets():
+    """Raise the limit on open files, for this process and those that it starts."""
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+
+@contextmanager
+def stopped(pid):
+    """Keep a process from running for a while."""
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 def micro(seconds):
     return f"{seconds * 1e6:.1f} us"
 
 
 @contextmanager
-def background(work, *arguments):
+def background(work, *arguments, nice=0):
     """Run a loop, which must end by itself, in a process of its own."""
     process = multiprocessing.get_context("fork").Process(target=work, args=arguments)
     process.start()
+    os.setpriority(os.PRIO_PROCESS, process.pid, os.nice(0) + nice)
     try:
         yield
         assert process.exitcode in (None, 0), f"{work.__name__} failed"
@@ -111,17 +156,18 @@ class Crowd(socket.socket):
         self.setsockopt(socket.IPPROTO_IP, _IP_PKTINFO, 1)
 
     def say(self, peer, datagram):
-        info = (0x7F100001 + peer << 32).to_bytes(12)
+        info = (_FIRST_ADDRESS + peer << 32).to_bytes(12)
         self.sendmsg(
             [datagram], [(socket.IPPROTO_IP, _IP_PKTINFO, info)], 0, self.server
         )
 
     def pending(self):
-        """Yield the peer and the datagram, for all that has arrived."""
+        """Yield the peer and the datagram, for all that the server's port has sent."""
         with suppress(BlockingIOError):
             while True:
-                datagram, extra, _, _ = self.recvmsg(2048, 32, socket.MSG_DONTWAIT)
-                yield int.from_bytes(extra[0][2][8:]) - 0x7F100001, datagram
+                datagram, extra, _, source = self.recvmsg(2048, 32, socket.MSG_DONTWAIT)
+                if source == self.server:
+                    yield int.from_bytes(extra[0][2][8:]) - _FIRST_ADDRESS, datagram
 
     def hear(self):
         """Spin for a datagram: the server would be charged for waking a sleeper."""
@@ -141,12 +187,9 @@ class Crowd(socket.socket):
         Queue requests while the server is stopped. Every server then works
         through a backlog, however fast it is beside this Python client.
         """
-        os.kill(pid, signal.SIGSTOP)
-        try:
+        with stopped(pid):
             for peer, datagram in messages:
                 self.say(peer, datagram)
-        finally:
-            os.kill(pid, signal.SIGCONT)
 
 
 class Lateness:

@@ -1,61 +1,46 @@
 """The lists, beside dpmaster."""
 
-from benchmarks.harness import micro
+from benchmarks.harness import BURST, micro
 from benchmarks.masters import OGC, DPMaster, Torque
 
-GUARDS = {
-    "trusted": [],
-    "guarded": [
-        "--trust=none",
-        *(f"--list-{limit}={10**12}" for limit in ("burst", "rate", "total-rate")),
-    ],
-}
-# No polls or expiry while the client is busy with another server.
-CALM = ["--torque-poll=9999", "--torque-expiry=9999"]
+# No host is asked anything, and none expires, while the client is busy elsewhere.
+CALM = ["--torque-poll=9999", "--torque-expiry=9999", "--torque-no-port-check"]
+# The store writes once a second, so a change is on the disk within this time.
+WRITTEN_SECONDS = 1.2
 
 
-def _rows(work, costs, target, faster=False):
-    base = costs.pop("dpmaster", None)
-    for name, cost in costs.items():
-        result = micro(cost)
-        if base:
-            ratio = (
-                f"{base / cost:.2f}x the rate"
-                if faster
-                else f"{cost / base:.2f}x the cost"
-            )
-            result += f", {ratio} of {micro(base)}"
-        yield f"{work}, {name}", result, target if "trusted" in name else ""
+def _cost(ours, base):
+    return micro(ours) + (f", {ours / base:.2f}x {micro(base)}" if base else "")
 
 
 def _masters(run, count):
-    masters = {n: Torque(run, run.twistd(*CALM, *x), count) for n, x in GUARDS.items()}
+    masters = {"ours": Torque(run, run.twistd(*CALM), count)}
     return masters | ({"dpmaster": DPMaster(run, count)} if run.dpmaster else {})
 
 
 def against_dpmaster(run):
-    for count, target in (
-        (run.size(1000, 200), ">= 1.5x"),
-        (run.size(4000, 400), ">= 3x"),
-    ):
+    for count, target in ((run.size(1000, 200), 1.5), (run.size(4000, 400), 3.25)):
         masters = _masters(run, count)
         costs = run.compare(**{n: (m.pid, m.full_lists) for n, m in masters.items()})
-        yield from _rows(f"Full Torque list of {count}", costs, target, faster=True)
+        result = micro(costs["ours"])
+        if base := costs.get("dpmaster"):
+            result += f", {base / costs['ours']:.2f}x the rate of {micro(base)}"
+        yield f"Cached Torque list of {count}", result, f">= {target}x"
 
     work = {name: (m.pid, m.filtered_lists) for name, m in masters.items()}
-    yield from _rows(
-        "A change and a new filter", run.compare(settle=1, **work), "<= 2x"
-    )
+    costs = run.compare(bursts=40, settle=WRITTEN_SECONDS, **work)
+    result = _cost(costs["ours"], costs.get("dpmaster"))
+    yield "A change and a new filter", result, "<= 2x"
 
+    # A round visits each host once and then waits, so the store can merge no writes.
+    hosts = OGC(run, run.twistd(), count)
     work = {name: (m.pid, m.reregister) for name, m in masters.items()}
-    hosts = {name: OGC(run, masters[name].server, count) for name in GUARDS}
-    work |= {f"ogc {name}": (each.pid, each.update) for name, each in hosts.items()}
-    costs = run.compare(seconds=2, settle=1, **work)
-    updates = {name: costs.pop(f"ogc {name}") for name in GUARDS}
-    yield from _rows("OGC GAME update", costs | updates, "<= 4x")
-    yield from _rows("Torque re-registration", costs, "<= 4x")
-    for each in hosts.values():
-        each.check()
+    work["ogc"] = (hosts.pid, hosts.update)
+    costs = run.compare(bursts=count // BURST, settle=WRITTEN_SECONDS, **work)
+    hosts.check()
+    base = costs.get("dpmaster")
+    yield "Torque re-registration", _cost(costs["ours"], base), "<= 4x"
+    yield "OGC update", _cost(costs["ogc"], base), "<= 3.5x"
 
 
 def idle_watchers(run):
@@ -66,7 +51,9 @@ def idle_watchers(run):
     watched.update()
     assert watched.server.metric("ogc_watchers") == watchers
     costs = run.compare(
-        settle=1, alone=(alone.pid, alone.update), watched=(watched.pid, watched.update)
+        settle=WRITTEN_SECONDS,
+        alone=(alone.pid, alone.update),
+        watched=(watched.pid, watched.update),
     )
     result = f"{micro(costs['watched'])} against {micro(costs['alone'])}"
     yield f"OGC update with {watchers} watchers of other games", result, "no difference"

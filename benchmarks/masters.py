@@ -177,7 +177,7 @@ class OGC:
             players, peer = divmod(turn, self.count)
             fields = (b"Small" if peer < 32 else b"Bench", peer, players % 999)
             messages.append(
-                (peer, b"GAME:%b\t1.0\tGame %d\tIPv4\t%d\t16\twait" % fields)
+                (peer, b"GAME:%b\t1.0\tGame %d\tIPv4\t%d\t999\twait" % fields)
             )
         self.crowd.burst(self.pid, messages)
         self._sent += size

@@ -11,9 +11,18 @@ from benchmarks.harness import BURST, Crowd, Lateness, background, cpu, installe
 from benchmarks.lists import CALM
 from benchmarks.masters import OGC, Torque
 from tests.e2e.process import Process, eventually, free_port
-from tests.potato.raw import CONNECT, CONTROLLER, GAMESTATE, PING, PONG, READY, frame
+from tests.potato.raw import (
+    CONNECT,
+    CONTROLLER,
+    GAMESTATE,
+    PING,
+    PONG,
+    READY,
+    frame,
+    pong,
+)
 
-_HANDLED = 'datagrams_total{direction="in",outcome="handled",protocol="potato"}'
+HANDLED = 'datagrams_total{direction="in",outcome="handled",protocol="potato"}'
 # Players who send together. Input is spread over the tick in groups of this size.
 _GROUP = 64
 
@@ -54,6 +63,8 @@ def ping(run):
 
 
 class Players:
+    """Clients that know only the published protocol."""
+
     def __init__(self, port, count):
         self.crowd = Crowd(port)
         self._inputs = [
@@ -78,7 +89,9 @@ class Players:
                     self._arrived += 1
                 self.crowd.say(peer, datagram)
                 sent += 1
-            for _, datagram in self.crowd.pending():
+            for peer, datagram in self.crowd.pending():
+                if datagram[0] == PING:
+                    self.crowd.say(peer, pong(datagram))
                 heard += datagram[0] == GAMESTATE
                 self.other_news = self.other_news or datagram[0] != GAMESTATE
             time.sleep(max(0, began + (turn + 1) / len(groups) / 60 - time.monotonic()))
@@ -133,16 +146,17 @@ def _crowd(run, count):
 def _round(run, server, players, count):
     """Return the share of inputs or of states lost, whichever is more, and the load."""
     time.sleep(0.05)
-    handled, before = server.metric(_HANDLED), cpu(server.process.pid)
+    handled, before = server.metric(HANDLED), cpu(server.process.pid)
     list(players.crowd.pending())
     sent, heard, seconds = players.play(run.size(5, 0.3))
     load = (cpu(server.process.pid) - before) / seconds
     time.sleep(0.05)
-    inputs = 1 - (server.metric(_HANDLED) - handled) / sent
+    inputs = 1 - (server.metric(HANDLED) - handled) / sent
     return max(0, inputs, 1 - heard / (count * 60 * seconds)), load
 
 
-def _flood(port, datagram, seconds):
+def flood(port, datagram, seconds):
+    """Send one datagram from many addresses, as fast as this process can."""
     crowd, end = Crowd(port), time.monotonic() + seconds
     while time.monotonic() < end:
         for peer in range(BURST):
@@ -174,9 +188,9 @@ def tick_under_load(run):
     ports, limit = server.ports, seconds + 5
     loads = {
         "nothing else": (time.sleep, limit),
-        "a flood of list queries": (_flood, ports["torque"], Torque.EVERYONE, limit),
-        "a flood of junk": (_flood, ports["ogc"], b"junk" * 16, limit),
-        "a flood of empty datagrams": (_flood, ports["torque"], b"", limit),
+        "a flood of list queries": (flood, ports["torque"], Torque.EVERYONE, limit),
+        "a flood of junk": (flood, ports["ogc"], b"junk" * 16, limit),
+        "a flood of empty datagrams": (flood, ports["torque"], b"", limit),
         "64 downloads": (downloads.download, ports["http"], 64, limit),
         f"/api/games at {listings} listings": (_poll, server, listings, limit),
         f"the page at {listings} listings": (_browse, server, limit),

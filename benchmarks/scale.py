@@ -6,7 +6,7 @@ from benchmarks.harness import BURST, Lateness, cpu, memory, micro
 from benchmarks.lists import CALM
 from benchmarks.masters import OGC, Torque
 from benchmarks.potato import racers
-from tests.e2e.process import eventually
+from tests.e2e.process import Twistd, eventually
 from tests.potato.raw import CONNECT, frame
 
 _LISTED = 'listings{protocol="ogc"}'
@@ -50,14 +50,14 @@ def costs(run):
         ("List of one 32-server game", "small_lists"),
     ):
         contenders = {str(x.count): (x.pid, getattr(x, method)) for x in (small, large)}
-        yield _row(work, sizes, run.compare(seconds=2, settle=1, **contenders).values())
+        yield _row(work, sizes, run.compare(settle=1, **contenders).values())
     large.check()
     yield _row("Expiry", sizes, [_expiry(run, count) for count in sizes])
     yield "Memory for each OGC listing", f"{each:.0f} bytes", "<= 1536"
     (small, _), (large, each) = (_filled(run, Torque, count) for count in sizes)
     contenders = {str(x.count): (x.pid, x.reregister) for x in (small, large)}
     yield _row(
-        "Torque re-registration", sizes, run.compare(2, 1, **contenders).values()
+        "Torque re-registration", sizes, run.compare(settle=1, **contenders).values()
     )
     yield "Memory for each Torque listing", f"{each:.0f} bytes", "<= 1536"
 
@@ -76,10 +76,7 @@ def pauses(run):
 
 
 def many_sources(run):
-    server, count = (
-        run.twistd("--trust=none", "--max-listings=16384"),
-        run.size(10**6, 512),
-    )
+    server, count = run.start(Twistd, "--trust=none"), run.size(10**6, 512)
     pid, ports, peaks = server.process.pid, server.ports, []
     noise = [
         (run.crowd(ports["ogc"]), b"GAME:Noise\t1\tx\tIPv4\t0\t1\twait"),

@@ -1,0 +1,1 @@
+"""Long runs of misuse against the real server, with its default limits."""
