@@ -1,0 +1,37 @@
+"""Writes the reference of settings: python docs/make_settings.py > docs/settings.rst"""
+
+import textwrap
+
+from gamelobby._options import options_of
+from gamelobby._sections import configuration, find_protocols
+
+_HEAD = """\
+.. This page is written by make_settings.py, from the settings' declarations.
+
+Settings
+========
+
+Each setting has a flag and a key in :doc:`the file <configuration>`, where ``ogc.port``
+is ``port`` under ``[ogc]``. ``twistd gamelobby --help`` prints the same list.
+
+- Times are in seconds, and sizes in bytes.
+- In a limit, an *address* is one IPv4 address or one IPv6 /64.
+- A *live* setting changes on reload. The others need a restart.
+"""
+
+
+def page():
+    lines = [_HEAD]
+    for section in configuration(find_protocols()).sections():
+        lines += [section.title, "-" * len(section.title), ""]
+        for option in options_of(section):
+            flag = f"{option.flag} {option.metavar}".strip()
+            live = " (live)" if option.live else ""
+            lines.append(f"``{flag}``, ``{option.dotted_key}``{live}")
+            text = textwrap.fill(option.help, 96, break_on_hyphens=False)
+            lines += [textwrap.indent(text.replace("*", "\\*"), "    "), ""]
+    return "\n".join(lines)
+
+
+if __name__ == "__main__":
+    print(page(), end="")
