@@ -138,8 +138,8 @@ class Lineup(Feed):
         if not self._placed:
             return
         shares = self._placed.shares
-        greediest = shares.greediest()
-        if newcomer is None or shares[greediest] >= shares[newcomer] + 2:
+        if newcomer is None or shares.is_owed_room(newcomer):
+            greediest = shares.greediest()
             id = self._placed.keys_of(greediest)[-1]
             self.listed.discard(id)
             self._placed.pop(id)

@@ -80,6 +80,15 @@ class Shares:
         holders = self._holders[max(self._holders)]
         return newcomer if newcomer in holders else next(iter(holders))
 
+    def is_owed_room(self, newcomer: Hashable) -> bool:
+        """
+        Say whether *newcomer* may take a place from the owner who holds most.
+
+        That owner must hold at least two more. If it could be left with fewer than
+        *newcomer*, the two would displace each other for ever.
+        """
+        return max(self._holders, default=0) >= self[newcomer] + 2
+
 
 class FairTable(Mapping[K, V]):
     """

@@ -99,13 +99,12 @@ class Places(Generic[T]):
         """
         Return the occupant that gives way to *newcomer*, if one must.
 
-        It is the oldest of the origin that holds most. That origin is never left
-        with fewer than the newcomer, or the two would evict each other for ever.
+        It is the oldest of the origin that holds most, if the newcomer is trusted
+        or is owed room.
         """
         if not self._others:
             return None
         shares = self._others.shares
-        greediest = shares.greediest()
-        if newcomer.trusted or shares[greediest] > shares[newcomer.origin] + 1:
-            return self._others.keys_of(greediest)[0]
+        if newcomer.trusted or shares.is_owed_room(newcomer.origin):
+            return self._others.keys_of(shares.greediest())[0]
         return None

@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gamelobby.tools import FairTable
+from gamelobby.tools import FairTable, Shares
 
 
 def test_a_flood_pushes_out_only_its_own():
@@ -22,6 +22,14 @@ def test_among_equals_the_newcomer_pays_or_else_the_oldest():
         table.put(key, 0, owner=key)
     assert table.put("c2", 0, owner="c") == [("c", 0)]
     assert table.put("d", 0, owner="d") == [("a", 0)]
+
+
+def test_room_is_owed_only_by_an_owner_who_holds_two_more():
+    shares = Shares()
+    assert not shares.is_owed_room("a")
+    for owner, amount in (("a", 3), ("b", 2), ("c", 1)):
+        shares.add(owner, amount)
+    assert [owner for owner in "abcd" if shares.is_owed_room(owner)] == ["c", "d"]
 
 
 def test_a_quota_holds_while_there_is_room():

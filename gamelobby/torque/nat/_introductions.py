@@ -123,9 +123,9 @@ class Introductions:
         return True
 
     def _wait(self, line: _Line, asker: Peer) -> None:
-        waiting, shares = line.waiting, line.waiting.shares
+        waiting = line.waiting
         is_full = len(waiting) == waiting.capacity
-        if is_full and shares[shares.greediest()] <= shares[asker.origin] + 1:
+        if is_full and not waiting.shares.is_owed_room(asker.origin):
             self._refuse(asker, reasons.HOST_BUSY)
             return
         for evicted, _ in waiting.put(asker, self._clock.seconds(), asker.origin):

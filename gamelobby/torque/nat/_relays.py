@@ -154,8 +154,8 @@ class Relays:
             shares = Shares()
             for relay in relays:
                 shares.add(relay.sides[role].party.origin)
-            greediest = shares.greediest()
-            if shares[greediest] > shares[party.origin] + 1:
+            if shares.is_owed_room(party.origin):
+                greediest = shares.greediest()
                 for relay in reversed(greeting or relays):
                     if relay.sides[role].party.origin == greediest:
                         return relay
