@@ -56,6 +56,10 @@ class WebPages(MultiService):
         self._charts: Bounded[object, Chart] = Bounded(_CHARTS_KEPT)
         folder = files("gamelobby.web._page") / "static"
         self._files = {name: (folder / name.decode()).read_bytes() for name in _STATIC}
+        self._etags = {
+            name: b'"%b"' % hashlib.sha256(content).hexdigest()[:16].encode()
+            for name, content in self._files.items()
+        }
 
     def reconfigure(self, settings: SiteSettings) -> None:
         self._settings = settings
@@ -97,11 +101,10 @@ class WebPages(MultiService):
     def static(self, request: Request) -> bytes:
         """Answer ``/static/NAME``: the style sheet, the script or the icon."""
         assert request.postpath is not None
-        if (content := self._files.get(request.postpath[0])) is None:
+        if (name := request.postpath[0]) not in _STATIC:
             raise HTTPError(404, "not found")
-        request.setHeader(b"content-type", _STATIC[request.postpath[0]])
-        etag = b'"%b"' % hashlib.sha256(content).hexdigest()[:16].encode()
-        return b"" if is_fresh(request, etag) else content
+        request.setHeader(b"content-type", _STATIC[name])
+        return b"" if is_fresh(request, self._etags[name]) else self._files[name]
 
     def error(self, request: Request, message: str) -> bytes:
         """Return a page that explains the status which *request* has been given."""
