@@ -28,7 +28,7 @@ def _url(text: str) -> str:
         server, slash, path = text.partition("/")
         address = join_host_port(*split_host_port(server, DEFAULT_PORT))
         return f"http://{address}{slash}{path}"
-    if urlsplit(text).port == 0:  # Reading it checks its range.
+    if urlsplit(text).port == 0:  # A port that is out of range raises here.
         raise ValueError("there is no port 0")
     return text
 

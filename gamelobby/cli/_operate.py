@@ -138,7 +138,7 @@ def _back_up(state_dir: Path, command: str, file: str, options: dict[str, Any]) 
     target, staged = Path(file), state_dir / f"backup-{os.getpid()}.tmp"
     if target.resolve() == (state_dir / FILE_NAME).resolve():
         raise CommandError(f"{file} is the state file itself; choose another name")
-    # The copy takes the target's place, which must not befall such as /dev/stdout.
+    # The copy is renamed over the target, which would destroy a link or a device.
     is_special = os.path.islink(file) or (os.path.exists(file) and not target.is_file())
     if is_special or file.endswith("/"):
         raise CommandError(f"{file} is not a plain file; name one, old or new")

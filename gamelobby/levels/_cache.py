@@ -65,7 +65,8 @@ def _parse(url: str) -> tuple[str, str | None]:
     """Return the level's name in a URL, and the hash that its query gives, if any."""
     try:
         parts = urlsplit(url)
-        if not url.isprintable() or parts.port == 0:  # Reading it checks its range.
+        # Reading the port raises ValueError if it is out of range.
+        if not url.isprintable() or parts.port == 0:
             raise ValueError
     except ValueError:
         raise LevelError(f"{url!r} is not a valid URL") from None

@@ -1,7 +1,8 @@
 """
-The operator's zip files and folders, and noticing their changes. All here blocks.
+The operator's zip files and folders, and noticing their changes.
 
-They are polled, since that works on every system and on network disks.
+They are polled, since that works on every system and on network disks. Everything
+here blocks.
 """
 
 import os

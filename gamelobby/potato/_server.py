@@ -139,7 +139,8 @@ class PotatoServer(DatagramServer[bytes]):
         if client.peer is not peer and not self._has_moved(client, peer, message):
             return True
         assert client.channel is not None
-        # Nothing can follow a piece, and a piece needs no time, which is dear to get.
+        # A datagram that starts with a piece holds nothing else, and the channel needs
+        # no time for that. So most datagrams are spared a reading of the clock.
         now = 0.0 if message[HEAD_BYTES] == PIECE else self._seconds()
         data = client.channel.receive(message, now)
         client.heard_at = self._ticker.now
