@@ -2,8 +2,8 @@
 
 import textwrap
 
-from gamelobby._options import options_of
-from gamelobby._sections import configuration, find_protocols
+from gamelobby._service._options import options_of
+from gamelobby._service._sections import configuration, find_protocols
 
 _HEAD = """\
 .. This page is written by make_settings.py, from the settings' declarations.

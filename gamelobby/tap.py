@@ -19,8 +19,7 @@ from gamelobby.errors import ConfigError
 from gamelobby.text import printable
 
 if TYPE_CHECKING:
-    from gamelobby._options import Configuration
-    from gamelobby._sections import Protocols
+    from gamelobby._service import Configuration, Protocols
 
 __all__ = ["Options", "makeService"]
 
@@ -39,13 +38,13 @@ class Options(usage.Options):
 
     @cached_property
     def protocols(self) -> "Protocols":
-        from gamelobby._sections import find_protocols
+        from gamelobby._service import find_protocols
 
         return find_protocols()
 
     @cached_property
     def config(self) -> "Configuration":
-        from gamelobby._sections import configuration
+        from gamelobby._service import configuration
 
         return configuration(self.protocols)
 
@@ -62,15 +61,13 @@ class Options(usage.Options):
 def makeService(options: Options) -> IService:
     """Return the whole server. All that can fail is done here, before twistd forks."""
     try:
-        from gamelobby._process import Process, keeping_warnings
+        from gamelobby._service.process import Process, keeping_warnings
     except ModuleNotFoundError as error:
         why = f"the server needs a POSIX system, and this one has no {error.name}"
         raise SystemExit(f"gamelobby: {why}") from None
     from twisted.internet import reactor
 
-    from gamelobby._assembly import Assembly
-    from gamelobby._collector import Collector
-    from gamelobby._sections import GENERAL
+    from gamelobby._service import GENERAL, Assembly
 
     with _one_line(), keeping_warnings(reactor):
         settings = options.config.load()
@@ -86,7 +83,5 @@ def makeService(options: Options) -> IService:
             raise
     server.setServiceParent(root)
     server.operations.own_process(folder)
-    lobby = server.lobby
-    Collector(lobby.reactor, lobby.registry.__len__).setServiceParent(root)
     root.on_hangup = server.reloader.request
     return root

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gamelobby import _addresses as address
+from gamelobby._guard import _addresses as address
 
 
 @pytest.mark.parametrize(

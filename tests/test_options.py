@@ -6,8 +6,8 @@ from pathlib import Path
 import attrs
 import pytest
 
-from gamelobby._options import Configuration, Section, keep_fixed, options_of
-from gamelobby._sections import configuration, find_protocols
+from gamelobby._service._options import Configuration, Section, keep_fixed, options_of
+from gamelobby._service._sections import configuration, find_protocols
 from gamelobby.config import Located, PartSettings, setting, subtable
 from gamelobby.errors import ConfigError
 from tests.support import Socket, fill, game

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 from twisted.internet.defer import Deferred
 
-from gamelobby._reloading import Reloader
-from gamelobby._sections import configuration
+from gamelobby._service._reloading import Reloader
+from gamelobby._service._sections import configuration
 
 
 def test_a_thousand_requests_during_a_reload_cause_one_more():

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from gamelobby._addresses import Scope
 from gamelobby._admin._listings import shown
-from gamelobby._guard import BANNED, UNIDENTIFIED, Note, Reason, Verdict
+from gamelobby._guard import BANNED, UNIDENTIFIED, Note, Reason, Scope, Verdict
 from gamelobby.lobby import Lobby
 from gamelobby.registry import HIDDEN_NAME, PRIVATE_GAME, Listing
 from gamelobby.text import printable

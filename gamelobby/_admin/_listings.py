@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gamelobby._addresses import join_host_port
+from gamelobby._guard import join_host_port
 from gamelobby.lobby import Lobby
 from gamelobby.registry import Listing
 from gamelobby.text import readable

@@ -11,9 +11,8 @@ from twisted.logger import (
     globalLogBeginner,
 )
 
-from gamelobby._addresses import origin_of
 from gamelobby._admin._listings import NAME_SECONDS, address, describe
-from gamelobby._guard import Reason
+from gamelobby._guard import Reason, origin_of
 from gamelobby.lobby import Lobby
 from gamelobby.registry import Listing
 from gamelobby.tools import Deadlines

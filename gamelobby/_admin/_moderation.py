@@ -5,10 +5,18 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from gamelobby._addresses import Network, parse_network, split_host_port, to_number
 from gamelobby._admin._commands import Command, ask
 from gamelobby._admin._listings import address, describe, title
-from gamelobby._guard import Ban, Reason, Rule, Rules
+from gamelobby._guard import (
+    Ban,
+    Network,
+    Reason,
+    Rule,
+    Rules,
+    parse_network,
+    split_host_port,
+    to_number,
+)
 from gamelobby.config import parse_duration
 from gamelobby.errors import CommandError
 from gamelobby.interfaces import Answer, IPart

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gamelobby import __version__
-from gamelobby._addresses import is_one_origin
 from gamelobby._admin._commands import Command, ask, text_of
 from gamelobby._admin._diagnosis import diagnose, diagnosis_text
 from gamelobby._admin._health import health
 from gamelobby._admin._listings import address, describe, title
 from gamelobby._admin._moderation import parse_range, rules_in_force, rules_text
+from gamelobby._guard import is_one_origin
 from gamelobby.errors import CommandError
 from gamelobby.interfaces import Answer, IPart
 from gamelobby.lobby import Lobby

@@ -5,6 +5,27 @@ It holds the operator's bans and rules, the list budgets, and the record of what
 was refused. Every UDP server, the registry and the web site consult the same guard.
 """
 
+from gamelobby._guard._addresses import (
+    HOSTED,
+    WILDCARDS,
+    Network,
+    Ranges,
+    Scope,
+    Socket,
+    is_canonical,
+    is_loopback,
+    is_one_origin,
+    join_host_port,
+    origin_of,
+    parse_host,
+    parse_interface,
+    parse_network,
+    scope_of,
+    split_host_port,
+    to_number,
+    unmapped,
+    within,
+)
 from gamelobby._guard._bans import BANNED, Ban, Bans
 from gamelobby._guard._budget import HEADER_BYTES
 from gamelobby._guard._guard import UNIDENTIFIED, Guard, Verdict
@@ -17,16 +38,35 @@ from gamelobby._guard._view import AddressView
 __all__ = [
     "BANNED",
     "HEADER_BYTES",
+    "HOSTED",
     "UNIDENTIFIED",
+    "WILDCARDS",
     "AddressView",
     "Ban",
     "Bans",
     "Guard",
     "GuardSettings",
+    "Network",
     "Note",
+    "Ranges",
     "Reason",
     "Rule",
     "Rules",
+    "Scope",
+    "Socket",
     "Tally",
     "Verdict",
+    "is_canonical",
+    "is_loopback",
+    "is_one_origin",
+    "join_host_port",
+    "origin_of",
+    "parse_host",
+    "parse_interface",
+    "parse_network",
+    "scope_of",
+    "split_host_port",
+    "to_number",
+    "unmapped",
+    "within",
 ]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import attrs
 from twisted.internet.interfaces import IReactorTime
 
-from gamelobby._addresses import Network, Ranges
+from gamelobby._guard._addresses import Network, Ranges
 from gamelobby._guard._refusals import Reason
 from gamelobby.tools import Deadlines, Subscribers
 

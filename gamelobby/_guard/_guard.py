@@ -11,7 +11,7 @@ from twisted.application.service import Service
 from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
-from gamelobby._addresses import (
+from gamelobby._guard._addresses import (
     HOSTED,
     Ranges,
     Scope,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import attrs
 
-from gamelobby._addresses import (
+from gamelobby._guard._addresses import (
     LOOPBACK,
     WILDCARDS,
     Network,

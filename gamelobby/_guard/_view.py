@@ -2,7 +2,14 @@
 
 import attrs
 
-from gamelobby._addresses import HOSTED, Ranges, Scope, is_loopback, scope_of, to_number
+from gamelobby._guard._addresses import (
+    HOSTED,
+    Ranges,
+    Scope,
+    is_loopback,
+    scope_of,
+    to_number,
+)
 
 
 @attrs.frozen(eq=False)

@@ -23,7 +23,7 @@ from twisted.web.iweb import IAgentEndpointFactory
 from zope.interface import implementer
 
 from gamelobby import __version__
-from gamelobby._addresses import join_host_port
+from gamelobby._guard import join_host_port
 from gamelobby._http._errors import BadURL, Interrupted, NotConnected, RequestFailed
 from gamelobby._http._proxies import Tunnel, basic_credentials, proxy_for, proxy_refusal
 from gamelobby._http._response import PATIENCE, Response

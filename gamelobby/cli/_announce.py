@@ -7,7 +7,7 @@ import click
 from twisted.internet.task import deferLater
 
 from gamelobby import ogc, torque
-from gamelobby._addresses import parse_interface
+from gamelobby._guard import parse_interface
 from gamelobby.cli._arguments import (
     BYTE,
     as_usage,

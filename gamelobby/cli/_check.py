@@ -117,11 +117,16 @@ def _play(level: Level, world: str) -> None:
 def _check_configuration(path: Path) -> str:
     """Build the whole server on a network in memory, and print what it logs."""
     # The server takes a second to import, which the other commands are spared.
-    from gamelobby._assembly import Assembly
-    from gamelobby._sections import GENERAL, LEVELS, configuration, find_protocols
-    from gamelobby._simulation import SimulatedNetwork
+    from gamelobby._service import (
+        GENERAL,
+        LEVELS,
+        Assembly,
+        configuration,
+        find_protocols,
+    )
+    from gamelobby.testing import Network
 
-    protocols, host = find_protocols(), SimulatedNetwork(0).host("127.0.0.1")
+    protocols, host = find_protocols(), Network(0).host("127.0.0.1")
     config = configuration(protocols)
     config.parse([f"--config={path}"])
     # Windows cannot delete what the server, which is never stopped, may have open.

@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 import click
 
-from gamelobby._addresses import join_host_port, split_host_port
 from gamelobby._admin import diagnosis_text
+from gamelobby._guard import join_host_port, split_host_port
 from gamelobby._http import BadURL, RequestFailed, request
 from gamelobby.cli._arguments import cache_option, json_option
 from gamelobby.cli._output import print_json, progress_bar, say

@@ -13,7 +13,7 @@ from twisted.internet.interfaces import IAddress, IHostResolution, IResolutionRe
 from twisted.internet.protocol import DatagramProtocol
 from zope.interface import implementer
 
-from gamelobby._addresses import Socket, join_host_port, parse_interface
+from gamelobby._guard import Socket, join_host_port, parse_interface
 from gamelobby.errors import ConfigError, MalformedDatagram, Unreachable
 from gamelobby.tools import Periodic, cancel, dns_outage
 

@@ -13,12 +13,12 @@ from twisted.internet.protocol import DatagramProtocol
 from twisted.logger import Logger
 from zope.interface import implementer
 
-from gamelobby._addresses import join_host_port
-from gamelobby._sockets import bind_all
+from gamelobby._guard import join_host_port
 from gamelobby.errors import ConfigError
 from gamelobby.interfaces import Health, IPart
 from gamelobby.net._group import ReaderGroup
 from gamelobby.net._server import DatagramServer
+from gamelobby.net._sockets import bind_all
 from gamelobby.net._transport import UDPTransport
 
 _log = Logger()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from typing import Any, ClassVar
 
-from gamelobby._addresses import WILDCARDS, is_loopback, unmapped
+from gamelobby._guard import WILDCARDS, is_loopback, unmapped
 
 LINUX = sys.platform == "linux"
 

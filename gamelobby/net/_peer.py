@@ -1,7 +1,6 @@
 """The other end of a datagram."""
 
-from gamelobby._addresses import Socket, origin_of, unmapped
-from gamelobby._guard import AddressView, Guard
+from gamelobby._guard import AddressView, Guard, Socket, origin_of, unmapped
 from gamelobby.net._paths import SocketAddress, source_for
 
 

@@ -8,8 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from twisted.internet.protocol import DatagramProtocol
 from twisted.logger import Logger
 
-from gamelobby._addresses import Network
-from gamelobby._guard import BANNED, HEADER_BYTES, Ban, Guard, Reason
+from gamelobby._guard import BANNED, HEADER_BYTES, Ban, Guard, Network, Reason
 from gamelobby.errors import MalformedDatagram
 from gamelobby.interfaces import ILobby
 from gamelobby.net._paths import DatagramBatch, ReplyPath, SocketAddress

@@ -15,7 +15,7 @@ from twisted.logger import Logger
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-from gamelobby._addresses import WILDCARDS, Socket
+from gamelobby._guard import WILDCARDS, Socket
 from gamelobby.net._paths import (
     ReplyPath,
     SocketAddress,

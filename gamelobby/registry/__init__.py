@@ -1,6 +1,6 @@
 """The list of games that all protocols share."""
 
-from gamelobby._addresses import HOSTED
+from gamelobby._guard import HOSTED
 from gamelobby.registry._cluster import Cluster as Cluster
 from gamelobby.registry._cluster import ClusterSettings as ClusterSettings
 from gamelobby.registry._listing import Detail, Listing

@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 import attrs
 
-from gamelobby._addresses import HOSTED
+from gamelobby._guard import HOSTED
 from gamelobby.registry._listing import Listing
 from gamelobby.tools import Shares
 

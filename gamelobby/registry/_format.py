@@ -9,7 +9,7 @@ from collections.abc import ItemsView, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
 
-from gamelobby._addresses import is_canonical
+from gamelobby._guard import is_canonical
 from gamelobby.registry._listing import Detail, Listing, capped
 from gamelobby.tools import interned
 

@@ -4,8 +4,16 @@ from collections.abc import Iterable
 
 from twisted.internet.interfaces import IReactorTime
 
-from gamelobby._addresses import Network, is_one_origin, origin_of, within
-from gamelobby._guard import BANNED, Ban, Guard, Reason
+from gamelobby._guard import (
+    BANNED,
+    Ban,
+    Guard,
+    Network,
+    Reason,
+    is_one_origin,
+    origin_of,
+    within,
+)
 from gamelobby.registry import _reasons as reasons
 from gamelobby.registry._claims import HERE, Claim, Event, Slot
 from gamelobby.registry._index import Index

@@ -1,7 +1,6 @@
 """Who holds the list's places, and who gives one up when there is no room."""
 
-from gamelobby._addresses import HOSTED, origin_of
-from gamelobby._guard import Guard
+from gamelobby._guard import HOSTED, Guard, origin_of
 from gamelobby.registry._claims import Slot
 from gamelobby.tools import Shares
 

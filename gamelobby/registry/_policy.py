@@ -1,7 +1,6 @@
 """The operator's limits and rules, as they apply to one listing."""
 
-from gamelobby._addresses import HOSTED, origin_of, to_number
-from gamelobby._guard import BANNED, Guard, Reason
+from gamelobby._guard import BANNED, HOSTED, Guard, Reason, origin_of, to_number
 from gamelobby.registry import _reasons as reasons
 from gamelobby.registry._claims import HERE, Claim, Slot
 from gamelobby.registry._listing import Listing, identity

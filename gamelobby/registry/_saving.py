@@ -9,8 +9,16 @@ import attrs
 from twisted.application.service import Service
 from twisted.internet.interfaces import IReactorTime
 
-from gamelobby._addresses import HOSTED, Network, parse_network
-from gamelobby._guard import Ban, Bans, Guard, Rule, Rules
+from gamelobby._guard import (
+    HOSTED,
+    Ban,
+    Bans,
+    Guard,
+    Network,
+    Rule,
+    Rules,
+    parse_network,
+)
 from gamelobby._store import SavedRecords, Store, Table, to_text
 from gamelobby.registry._claims import HERE, Claim, Event, Slot
 from gamelobby.registry._format import from_json, to_json

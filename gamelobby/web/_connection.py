@@ -10,8 +10,7 @@ from twisted.python.failure import Failure
 from twisted.web.http import HTTPChannel
 from zope.interface import implementer
 
-from gamelobby._addresses import unmapped
-from gamelobby._guard import BANNED, UNIDENTIFIED, Verdict
+from gamelobby._guard import BANNED, UNIDENTIFIED, Verdict, unmapped
 from gamelobby.web._head import MAX_HEAD_BYTES, Refusal, is_hopeless, screen
 from gamelobby.web._kernel import innermost, unacknowledged
 from gamelobby.web._request import Request

@@ -6,8 +6,7 @@ from collections.abc import Iterable
 
 from twisted.internet.interfaces import IDelayedCall, IReactorTime
 
-from gamelobby._addresses import Network
-from gamelobby._guard import BANNED, Ban, Guard, Reason, Verdict
+from gamelobby._guard import BANNED, Ban, Guard, Network, Reason, Verdict
 from gamelobby.tools import Deadlines, FairTable, cancel
 from gamelobby.web import _errors as errors
 from gamelobby.web._connection import Connection

@@ -11,9 +11,9 @@ from twisted.internet.interfaces import IReactorSocket, IReadDescriptor
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
-from gamelobby._addresses import join_host_port
-from gamelobby._sockets import bind_all
+from gamelobby._guard import join_host_port
 from gamelobby.errors import ConfigError
+from gamelobby.net import bind_all
 from gamelobby.web._kernel import connection_ceiling
 from gamelobby.web._settings import HTTPSettings
 from gamelobby.web._site import LimitedSite

@@ -10,8 +10,7 @@ from twisted.python.failure import Failure
 from twisted.web import server
 from twisted.web.http_headers import Headers
 
-from gamelobby._addresses import Scope
-from gamelobby._guard import UNIDENTIFIED, AddressView, Verdict
+from gamelobby._guard import UNIDENTIFIED, AddressView, Scope, Verdict
 
 if TYPE_CHECKING:
     from gamelobby.web._connection import Connection, Steps

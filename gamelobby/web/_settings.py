@@ -4,7 +4,7 @@ from pathlib import Path
 
 import attrs
 
-from gamelobby._addresses import Network, parse_network
+from gamelobby._guard import Network, parse_network
 from gamelobby.config import PartSettings, setting
 
 

@@ -9,8 +9,16 @@ from collections.abc import Sequence
 
 from twisted.web.http_headers import Headers
 
-from gamelobby._addresses import Network, Scope, parse_host, split_host_port, within
-from gamelobby._guard import UNIDENTIFIED, Guard, Verdict
+from gamelobby._guard import (
+    UNIDENTIFIED,
+    Guard,
+    Network,
+    Scope,
+    Verdict,
+    parse_host,
+    split_host_port,
+    within,
+)
 
 _FORWARDING = (b"x-forwarded-for", b"forwarded", b"x-real-ip")
 _MAX_HOPS = 16

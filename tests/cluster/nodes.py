@@ -2,7 +2,7 @@
 
 import attrs
 
-from gamelobby._addresses import parse_network
+from gamelobby._guard._addresses import parse_network
 from tests.store.disk import crash
 from tests.support import Socket, game
 

@@ -12,8 +12,8 @@ from twisted.internet.testing import MemoryReactorClock
 from zope.interface.verify import verifyObject
 
 from gamelobby import ogc, torque
-from gamelobby._sockets import bind_all
 from gamelobby.net import DatagramBatch, _paths, _transport
+from gamelobby.net._sockets import bind_all
 from gamelobby.ogc._server import OGCServer
 from gamelobby.ogc._settings import OGCSettings
 from gamelobby.torque._server import TorqueServer

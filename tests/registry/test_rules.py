@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from twisted.internet.task import Clock
 
-from gamelobby._addresses import parse_network
 from gamelobby._guard import Ban, Guard, GuardSettings, Rule
+from gamelobby._guard._addresses import parse_network
 from gamelobby.registry import Registry
 from gamelobby.registry._format import from_json, to_json
 from tests.support import listing

@@ -14,8 +14,8 @@ import click
 from zope.interface.interface import InterfaceClass, Method
 
 import gamelobby
-from gamelobby._options import options_of
-from gamelobby._sections import configuration, find_protocols
+from gamelobby._service._options import options_of
+from gamelobby._service._sections import configuration, find_protocols
 from gamelobby.cli._main import gamelobby as command_line
 from gamelobby.testing import Network
 from tests.support import Socket, game, get

@@ -1,8 +1,8 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gamelobby._addresses import Ranges, Scope
 from gamelobby._guard import AddressView
+from gamelobby._guard._addresses import Ranges, Scope
 from gamelobby.torque import Filter
 from gamelobby.torque import _wire as wire
 from gamelobby.torque._index import Index

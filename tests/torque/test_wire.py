@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gamelobby._addresses import join_host_port
+from gamelobby._guard._addresses import join_host_port
 from gamelobby.errors import MalformedDatagram
 from gamelobby.torque import _messages as messages
 from gamelobby.torque import _wire as wire

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gamelobby._addresses import join_host_port
+from gamelobby._guard import join_host_port
 from gamelobby.text import cut
 
 # Discord takes 2,000 characters. Bytes are counted here, which can only be more.

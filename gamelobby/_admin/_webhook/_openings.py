@@ -8,9 +8,8 @@ from typing import Any
 import attrs
 from twisted.internet.defer import Deferred, gatherResults
 
-from gamelobby._addresses import Scope, origin_of
 from gamelobby._admin._listings import NAME_SECONDS, describe
-from gamelobby._guard import UNIDENTIFIED
+from gamelobby._guard import UNIDENTIFIED, Scope, origin_of
 from gamelobby.lobby import Lobby
 from gamelobby.registry import Cluster, Listing
 from gamelobby.text import name_key

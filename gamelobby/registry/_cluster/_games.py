@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Iterator
 import attrs
 from twisted.logger import Logger
 
-from gamelobby._addresses import HOSTED, is_canonical, is_loopback
+from gamelobby._guard import HOSTED, is_canonical, is_loopback
 from gamelobby.registry._claims import HERE, Claim, Event, Slot
 from gamelobby.registry._cluster._node import Node
 from gamelobby.registry._cluster._record import Record, Standing, stamp_after

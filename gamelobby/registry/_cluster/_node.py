@@ -4,8 +4,14 @@ import secrets
 import socket
 from collections.abc import Sequence
 
-from gamelobby._addresses import HOSTED, WILDCARDS, is_canonical, is_loopback, unmapped
-from gamelobby._guard import Guard
+from gamelobby._guard import (
+    HOSTED,
+    WILDCARDS,
+    Guard,
+    is_canonical,
+    is_loopback,
+    unmapped,
+)
 from gamelobby._store import Store
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from gamelobby._addresses import Network, parse_network
-from gamelobby._guard import Ban, Guard, Rule
+from gamelobby._guard import Ban, Guard, Network, Rule, parse_network
 from gamelobby.registry._cluster._record import BLUR, Record, Standing, stamp_after
 from gamelobby.registry._cluster._removals import Removals
 from gamelobby.text import name_key

@@ -5,7 +5,7 @@ import math
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from gamelobby._addresses import origin_of
+from gamelobby._guard import origin_of
 from gamelobby._store import to_text
 
 VERSION = 1

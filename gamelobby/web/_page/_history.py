@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from twisted.application.service import Service
 
-from gamelobby._addresses import origin_of
+from gamelobby._guard import origin_of
 from gamelobby.lobby import Lobby
 from gamelobby.text import display
 from gamelobby.tools import Periodic, cooperator

@@ -9,8 +9,8 @@ from twisted.application.service import MultiService
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
-from gamelobby._addresses import HOSTED
 from gamelobby._admin import diagnose
+from gamelobby._guard import HOSTED
 from gamelobby.levels import level_url
 from gamelobby.lobby import Lobby
 from gamelobby.text import display

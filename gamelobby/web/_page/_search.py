@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from gamelobby._addresses import join_host_port, origin_of, to_number
-from gamelobby._guard import AddressView
+from gamelobby._guard import AddressView, join_host_port, origin_of, to_number
 from gamelobby.lobby import Lobby
 from gamelobby.registry import Listing
 from gamelobby.web._page._census import Census, GameCount, is_vouched_for

@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from gamelobby._addresses import join_host_port
+from gamelobby._guard import join_host_port
 from gamelobby.text import display, printable, readable
 from gamelobby.web._handlers import content_policy
 from gamelobby.web._page import _chart

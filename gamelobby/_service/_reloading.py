@@ -6,7 +6,7 @@ from typing import Any
 from twisted.internet.defer import Deferred, DeferredLock
 from twisted.logger import Logger
 
-from gamelobby._options import Configuration, Section, Settings, keep_fixed
+from gamelobby._service._options import Configuration, Section, Settings, keep_fixed
 from gamelobby.errors import ConfigError
 from gamelobby.levels import LevelLibrary
 from gamelobby.text import printable

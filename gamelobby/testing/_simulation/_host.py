@@ -7,9 +7,9 @@ from twisted.internet import abstract, error, interfaces
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-from gamelobby._addresses import Socket
-from gamelobby._simulation._links import Links
-from gamelobby._simulation._ports import (
+from gamelobby._guard import Socket
+from gamelobby.testing._simulation._links import Links
+from gamelobby.testing._simulation._ports import (
     ListeningPort,
     Pipe,
     UDPPort,

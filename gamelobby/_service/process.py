@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import gc
 import os
 import resource
 import signal
@@ -76,6 +77,8 @@ class Process(MultiService):
         self._undo.callback(sys.setswitchinterval, sys.getswitchinterval())
         sys.setswitchinterval(_SWITCH_SECONDS)
         MultiService.startService(self)
+        # What start-up made stays for good, so no collection need pause to visit it.
+        gc.freeze()
         previous = signal.signal(signal.SIGHUP, self._hung_up)
         self._undo.callback(signal.signal, signal.SIGHUP, previous)
         # tap.py holds the signal back during start-up. One that came is delivered now.

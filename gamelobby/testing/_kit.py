@@ -1,9 +1,4 @@
-"""
-Real clients and a real server, joined in memory.
-
-Nothing here opens a socket or waits: time passes only in :meth:`Network.advance`
-and :meth:`Network.run`, and one seed always gives the same datagrams.
-"""
+"""Servers and players on a simulated network."""
 
 import argparse
 import itertools
@@ -18,13 +13,16 @@ from twisted.logger import LogEvent, globalLogPublisher
 
 from gamelobby import potato
 from gamelobby._admin import text_of
-from gamelobby._assembly import Assembly
-from gamelobby._sections import GENERAL, GeneralSettings, configuration, find_protocols
-from gamelobby._simulation import Datagram, Host, Router, SimulatedNetwork
+from gamelobby._service import (
+    GENERAL,
+    Assembly,
+    GeneralSettings,
+    configuration,
+    find_protocols,
+)
 from gamelobby.interfaces import IProtocolPlugin, IRegistry
 from gamelobby.levels import LevelCache
-
-__all__ = ["Datagram", "Host", "Network", "Router", "Server"]
+from gamelobby.testing._simulation import Host, SimulatedNetwork
 
 # A command may wait for this much simulated time, as drain does.
 _COMMAND_SECONDS = 86400

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import attrs
 
-from gamelobby._options._option import Option, Section, Settings, options_of
+from gamelobby._service._options._option import Option, Section, Settings, options_of
 from gamelobby.errors import ConfigError
 
 _Document = dict[str, Any]

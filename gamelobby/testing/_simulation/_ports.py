@@ -6,8 +6,8 @@ from twisted.internet import abstract, error
 from twisted.internet.address import IPv4Address, IPv6Address
 from twisted.python.failure import Failure
 
-from gamelobby._addresses import Socket
-from gamelobby._simulation._links import Links
+from gamelobby._guard import Socket
+from gamelobby.testing._simulation._links import Links
 
 
 def address_of(kind: Any, socket: Socket) -> Any:

@@ -6,9 +6,9 @@ from pathlib import Path
 import attrs
 from twisted.plugin import getPlugins
 
-from gamelobby._addresses import parse_interface
 from gamelobby._admin import AdminSettings
-from gamelobby._options import Configuration, Section
+from gamelobby._guard import parse_interface
+from gamelobby._service._options import Configuration, Section
 from gamelobby.config import setting
 from gamelobby.interfaces import IProtocolPlugin
 from gamelobby.levels import LevelSettings

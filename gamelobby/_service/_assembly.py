@@ -8,9 +8,9 @@ from twisted.application.service import IService, MultiService
 from twisted.logger import Logger
 
 from gamelobby._admin import Operations
-from gamelobby._options import Configuration, Section, Settings
-from gamelobby._reloading import Reloader
-from gamelobby._sections import (
+from gamelobby._service._options import Configuration, Section, Settings
+from gamelobby._service._reloading import Reloader
+from gamelobby._service._sections import (
     ADMIN,
     CLUSTER,
     GENERAL,

@@ -1,0 +1,11 @@
+"""Reading the settings that ``gamelobby.config`` declares."""
+
+from gamelobby._service._options._configuration import Configuration
+from gamelobby._service._options._option import (
+    Section,
+    Settings,
+    keep_fixed,
+    options_of,
+)
+
+__all__ = ["Configuration", "Section", "Settings", "keep_fixed", "options_of"]

@@ -1,0 +1,11 @@
+"""
+Real clients and a real server, joined in memory.
+
+Nothing here opens a socket or waits: time passes only in :meth:`Network.advance`
+and :meth:`Network.run`, and one seed always gives the same datagrams.
+"""
+
+from gamelobby.testing._kit import Network, Server
+from gamelobby.testing._simulation import Datagram, Host, Router
+
+__all__ = ["Datagram", "Host", "Network", "Router", "Server"]
