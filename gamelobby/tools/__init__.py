@@ -1,4 +1,4 @@
-"""Timers, deadlines, bounded tables and logging, for any protocol to build on."""
+"""Timers, deadlines, rate limits, bounded tables and logging, for any protocol."""
 
 from gamelobby.tools._clock import steady_clock
 from gamelobby.tools._deadlines import Deadlines
@@ -6,6 +6,7 @@ from gamelobby.tools._dns import dns_outage as dns_outage
 from gamelobby.tools._logging import BoundedLog, Faults
 from gamelobby.tools._part import BasePart
 from gamelobby.tools._random import randomness
+from gamelobby.tools._rates import RateLimit, SharedRate
 from gamelobby.tools._subscribers import Subscribers
 from gamelobby.tools._tables import Bounded, FairTable, Shares, interned
 from gamelobby.tools._timing import Periodic, cancel, cooperator, in_thread, time_slice
@@ -19,6 +20,8 @@ __all__ = [
     "FairTable",
     "Faults",
     "Periodic",
+    "RateLimit",
+    "SharedRate",
     "Shares",
     "Subscribers",
     "cancel",

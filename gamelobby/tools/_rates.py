@@ -1,0 +1,113 @@
+"""Limits on how much may be done in a given time."""
+
+import math
+from collections.abc import Hashable
+
+from twisted.internet.interfaces import IReactorTime
+
+from gamelobby.tools._tables import Bounded
+
+# A limit remembers this many owners by default. One that is forgotten starts afresh.
+_OWNERS = 16384
+
+
+class RateLimit:
+    """
+    A token bucket for each owner, which starts full.
+
+    An owner is usually a peer's ``origin``. A limit on one thing alone needs none.
+    *rate* and *burst* are attributes, and may be changed at any time.
+
+    :param rate: What a bucket gains each second.
+    :param burst: What a full bucket holds.
+    :param owners: How many buckets are remembered.
+    """
+
+    def __init__(
+        self, clock: IReactorTime, rate: float, burst: float, owners: int = _OWNERS
+    ) -> None:
+        self.rate = rate
+        self.burst = burst
+        self._clock = clock
+        # Each bucket's level, and the time at which it had that level.
+        self._buckets: Bounded[Hashable, tuple[float, float]] = Bounded(owners)
+
+    def available(self, owner: Hashable = None) -> float:
+        """Return what *owner* may spend now."""
+        if (bucket := self._buckets.get(owner)) is None:
+            return self.burst
+        level, then = bucket
+        # A clock that goes back takes nothing away.
+        return min(self.burst, level + max(0, self._clock.seconds() - then) * self.rate)
+
+    def spend(self, owner: Hashable = None, amount: float = 1) -> None:
+        """Charge *owner*, even if that leaves a debt."""
+        level = self.available(owner) - amount
+        self._buckets.put(owner, (level, self._clock.seconds()))
+
+    def take(self, owner: Hashable = None, amount: float = 1) -> bool:
+        """Charge *owner* if it has enough, and say whether it had."""
+        if enough := self.available(owner) >= amount:
+            self.spend(owner, amount)
+        return enough
+
+    def wait(self, owner: Hashable = None, amount: float = 1) -> float:
+        """Return the seconds until *owner* will have *amount*."""
+        return max(0, amount - self.available(owner)) / self.rate
+
+
+class SharedRate:
+    """
+    One :class:`RateLimit` for all owners together, with a second's worth as its burst.
+
+    The more an owner has recently spent, the more it must leave for the others. So
+    when there is not enough for all, it is the heaviest users who go short.
+
+    :param reserve: The fraction of the burst that is kept from the heaviest users.
+    :param modest: The recent use at which half of the reserve is kept from an owner.
+    :param half_life: The seconds in which recent use fades to half.
+    """
+
+    def __init__(
+        self,
+        clock: IReactorTime,
+        rate: float,
+        *,
+        reserve: float,
+        modest: float,
+        half_life: float,
+        owners: int = _OWNERS,
+    ) -> None:
+        self.reserve = reserve
+        self._clock = clock
+        self._modest = modest
+        self._half_life = half_life
+        self._total = RateLimit(clock, rate, rate)
+        # What each owner had recently spent, and when that was so.
+        self._use: Bounded[Hashable, tuple[float, float]] = Bounded(owners)
+
+    def set_rate(self, rate: float) -> None:
+        """Change what all owners together may spend in a second."""
+        self._total.rate = self._total.burst = rate
+
+    def available(self, owner: Hashable) -> float:
+        """Return what *owner* may spend now."""
+        recent = self._recent(owner)
+        heaviness = recent / (recent + self._modest)
+        return self._total.available() - self._total.burst * self.reserve * heaviness
+
+    def spend(self, owner: Hashable, amount: float = 1) -> None:
+        """Charge *owner*, even if that leaves a debt."""
+        self._total.spend(amount=amount)
+        self._use.put(owner, (self._recent(owner) + amount, self._clock.seconds()))
+
+    def take(self, owner: Hashable, amount: float = 1) -> bool:
+        """Charge *owner* if there is enough for it, and say whether there was."""
+        if enough := self.available(owner) >= amount:
+            self.spend(owner, amount)
+        return enough
+
+    def _recent(self, owner: Hashable) -> float:
+        spent, then = self._use.get(owner, (0, math.inf))
+        elapsed = max(0, self._clock.seconds() - then)
+        return spent * math.exp2(-elapsed / self._half_life)
