@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from random import Random
 from typing import TYPE_CHECKING, Any, Literal
 
 import attrs
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Answer",
     "Health",
+    "IDirectory",
     "ILevelLibrary",
     "ILobby",
     "IPart",
@@ -116,6 +119,19 @@ class IRegistry(Interface):
         """
 
 
+class IDirectory(Interface):
+    """Notices from each node of a cluster to the others. No method waits."""
+
+    def post(kind: str, notice: Mapping[str, Any]) -> None:
+        """
+        Replace this node's notice of one *kind*, which should be the protocol's name.
+        It is data for JSON, and must not change. It lapses when this node stops.
+        """
+
+    def others(kind: str) -> list[tuple[str, Mapping[str, Any]]]:
+        """Return each other node's notice, after the host of that node's game."""
+
+
 class ISavedRecords(Interface):
     """
     Records of one kind that survive a restart. They reach the disk within a second.
@@ -168,11 +184,17 @@ class ILobby(Interface):
     """What a protocol is given to work with. The built-in ones get no more."""
 
     reactor: Any = Attribute("The reactor, which is also the clock.")
+    random: Random = Attribute("The source of keys and codes. The kit's is seeded.")
     registry: IRegistry = Attribute("The shared :class:`IRegistry`.")
+    directory: IDirectory = Attribute("The shared :class:`IDirectory`.")
     levels: ILevelLibrary = Attribute("The shared :class:`ILevelLibrary`.")
     interfaces: Sequence[str] = Attribute("The addresses to listen on; none for all.")
     http_port: int | None = Attribute(
         "The TCP port that serves the levels over plain HTTP, once all is running."
+    )
+    site_url: str | None = Attribute("The ``--site-url``, with no slash at its end.")
+    own_files: Sequence[Path] = Attribute(
+        "The real paths of the state folder, keys and settings. Never serve these."
     )
     text_encoding: str = Attribute("The encoding of the text in listings.")
     activity: BoundedLog = Attribute(

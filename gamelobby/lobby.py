@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from random import Random, SystemRandom
 from typing import Any
 
 from twisted.application.service import MultiService
@@ -17,7 +18,7 @@ from gamelobby.errors import ConfigError
 from gamelobby.interfaces import ILobby
 from gamelobby.levels import LevelLibrary, LevelSettings
 from gamelobby.net import DatagramServer, GuardSettings, Listener, ReaderGroup
-from gamelobby.registry import Registry, Saver
+from gamelobby.registry import Directory, Registry, Saver
 from gamelobby.tools import BoundedLog
 
 __all__ = ["Lobby"]
@@ -34,6 +35,9 @@ class Lobby(MultiService):
 
     :param state_dir: The folder for the saved state. It is made if need be.
     :param interfaces: The addresses on which :meth:`listen` binds; by default, all.
+    :param site_url: Where visitors reach the site, with no slash at the end.
+    :param own_files: Keys, settings and the like, which must never be served.
+    :param random: The source of keys and codes; by default, the system's.
     :param wall: Returns Unix time, if the reactor's clock does not.
     :param shut_down: Stops the server; by default, the reactor's ``stop``.
     """
@@ -46,6 +50,9 @@ class Lobby(MultiService):
         interfaces: Sequence[str] = (),
         guard_settings: GuardSettings | None = None,
         level_settings: LevelSettings | None = None,
+        site_url: str | None = None,
+        own_files: Sequence[Path] = (),
+        random: Random | None = None,
         wall: Callable[[], float] | None = None,
         shut_down: Callable[[], object] | None = None,
     ) -> None:
@@ -53,6 +60,10 @@ class Lobby(MultiService):
         folder = Path(state_dir).absolute()
         self.reactor = reactor
         self.interfaces = interfaces
+        self.site_url = site_url
+        self.own_files: Sequence[Path] = [x.resolve() for x in (folder, *own_files)]
+        self.random = random or SystemRandom()
+        self.directory: Directory = Directory()
         self.wall: Callable[[], float] = wall or reactor.seconds
         self.http_port: int | None = None
         self.activity = BoundedLog(reactor, Logger("gamelobby.activity"))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from random import Random
 from typing import Any
 
 from twisted.application.service import IService, MultiService
@@ -40,6 +41,7 @@ class Assembly(MultiService):
 
     :param wall: Returns Unix time.
     :param shut_down: Stops the server, when a part asks for that.
+    :param random: The source of keys and codes, if not the system's.
     :ivar parts: What the operator can see and command, by name.
     """
 
@@ -52,15 +54,21 @@ class Assembly(MultiService):
         settings: Settings,
         state_dir: Path,
         shut_down: Callable[[], object] | None = None,
+        random: Random | None = None,
     ) -> None:
         MultiService.__init__(self)
         self._settings = settings
+        http, password_file = settings[HTTP], settings[CLUSTER].redis_password_file
+        own_files = (config.path, http.cert, http.key, password_file)
         self.lobby = lobby = Lobby(
             reactor,
             state_dir,
             interfaces=settings[GENERAL].interface,
             guard_settings=settings[GUARD],
             level_settings=settings[LEVELS],
+            site_url=settings[SITE].url,
+            own_files=[path for path in own_files if path],
+            random=random,
             wall=wall,
             shut_down=shut_down,
         )

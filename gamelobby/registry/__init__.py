@@ -3,6 +3,7 @@
 from gamelobby._guard import HOSTED
 from gamelobby.registry._cluster import Cluster as Cluster
 from gamelobby.registry._cluster import ClusterSettings as ClusterSettings
+from gamelobby.registry._directory import Directory as Directory
 from gamelobby.registry._listing import Detail, Listing
 from gamelobby.registry._reasons import HIDDEN_NAME as HIDDEN_NAME
 from gamelobby.registry._reasons import PRIVATE_GAME as PRIVATE_GAME

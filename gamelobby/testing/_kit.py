@@ -155,7 +155,14 @@ class Network(SimulatedNetwork):
             host.callLater(0, lambda: assembly.running and assembly.stopService())
 
         assembly: Assembly = Assembly(
-            host, host.seconds, config, protocols, settings, folder, shut_down
+            host,
+            host.seconds,
+            config,
+            protocols,
+            settings,
+            folder,
+            shut_down,
+            host.random,
         )
         assembly.startService()
         server = Server(self, host.address, assembly)

@@ -30,13 +30,15 @@ class Configuration:
 
     The settings are read in two passes, since a subtable's class is known only once
     its section has been read.
+
+    :ivar path: The file that ``--config`` names, if any.
     """
 
     def __init__(self, sections: Sequence[Section]) -> None:
         self._sections = tuple(sections)
         self._arguments: Sequence[str] = ()
         self._folder = Path.cwd()
-        self._file: Path | None = None
+        self.path: Path | None = None
         # What the file held, if it is a pipe and so cannot be read again.
         self._piped: _Document | None = None
 
@@ -45,7 +47,7 @@ class Configuration:
         self._arguments, self._folder = arguments, Path.cwd()
         known, _ = _parser(self._sections).parse_known_args(arguments)
         if "config" in known:
-            self._file = Path(os.path.expanduser(known.config)).absolute()
+            self.path = Path(os.path.expanduser(known.config)).absolute()
         if "help" in known:
             print(self.help(), end="")
             raise SystemExit(0)
@@ -77,13 +79,13 @@ class Configuration:
         return settings
 
     def _document(self) -> _Document:
-        if self._file is None:
+        if self.path is None:
             return {}
         if self._piped is not None:
             return self._piped
-        with _reading(self._file):
-            document = _parse_toml(self._file.read_text("utf-8-sig"))
-        if self._file.is_fifo():
+        with _reading(self.path):
+            document = _parse_toml(self.path.read_text("utf-8-sig"))
+        if self.path.is_fifo():
             self._piped = document
         return document
 
@@ -124,11 +126,11 @@ class Configuration:
     def _read_document(
         self, document: _Document, sections: Sequence[Section], skipped: set[str]
     ) -> dict[Option, object]:
-        if self._file is None:
+        if self.path is None:
             return {}
         options, values = _options_by_key(sections), {}
         tables = {section.table for section in sections} | _subtables(self._sections)
-        with _reading(self._file):
+        with _reading(self.path):
             for typed_key, value in _flatten(document, tables):
                 key = typed_key.lower().replace("_", "-")
                 if "." in key and key.partition(".")[0] in skipped:
@@ -138,7 +140,7 @@ class Configuration:
                     raise ConfigError(f"unknown key {typed_key}{hint}")
                 if (option := options[key]) in values:
                     raise ConfigError(f"{key} is set twice")
-                values[option] = option.read(value, self._file.parent, typed=True)
+                values[option] = option.read(value, self.path.parent, typed=True)
         return values
 
 

@@ -32,8 +32,8 @@ class Host:
         self.nameResolver: Any = self
         #: The environment variables that its HTTP clients see, such as http_proxy.
         self.environment: dict[str, str] = {}
-        # tools.randomness finds this.
-        self.seeded_random = links.random_for_hosts
+        #: A seeded source of random numbers, for programs that run on it.
+        self.random = self.seeded_random = links.random_for_hosts
         self._links = links
         self._clock = links.clock
         self._uplink = Uplink(links)

@@ -27,10 +27,26 @@ def _parse_embedder(text: str) -> str:
     return f"{url.scheme}://{url.netloc}"
 
 
+def _parse_url(text: str) -> str:
+    """Return the site's URL, with no slash at its end."""
+    url = urlsplit(text.strip())
+    if url.scheme not in ("http", "https") or not url.hostname:
+        raise ValueError(f"{text!r} does not start with https:// or http://")
+    if url.query or url.fragment or url.username or url.port == 0:
+        raise ValueError(f"{text!r} may have only a host, a port and a path")
+    return f"{url.scheme}://{url.netloc.lower()}{url.path.rstrip('/')}"
+
+
 @attrs.frozen(kw_only=True)
 class SiteSettings:
     """What makes the pages a community's own."""
 
+    url: str | None = setting(
+        None,
+        "Where visitors reach the site, such as https://example.org/servers.",
+        metavar="URL",
+        parse=_parse_url,
+    )
     title: str = setting(
         "gamelobby", "The name at the top of each page.", metavar="TEXT", live=True
     )
