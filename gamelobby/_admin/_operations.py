@@ -18,10 +18,10 @@ from gamelobby._admin._reports import Reports
 from gamelobby._admin._settings import AdminSettings
 from gamelobby._admin._socket import AdminSocket
 from gamelobby._admin._webhook import Webhook
+from gamelobby._cluster import Cluster
 from gamelobby.errors import CommandError
 from gamelobby.interfaces import Answer, IPart
 from gamelobby.lobby import Lobby
-from gamelobby.registry import Cluster
 
 _log = Logger()
 

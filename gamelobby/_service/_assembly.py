@@ -9,6 +9,7 @@ from twisted.application.service import IService, MultiService
 from twisted.logger import Logger
 
 from gamelobby._admin import Operations
+from gamelobby._cluster import Cluster
 from gamelobby._service._options import Configuration, Section, Settings
 from gamelobby._service._reloading import Reloader
 from gamelobby._service._sections import (
@@ -24,7 +25,6 @@ from gamelobby._service._sections import (
 )
 from gamelobby.interfaces import IPart
 from gamelobby.lobby import Lobby
-from gamelobby.registry import Cluster
 from gamelobby.web import WebService
 
 _log = Logger()

@@ -7,13 +7,13 @@ import attrs
 from twisted.plugin import getPlugins
 
 from gamelobby._admin import AdminSettings
+from gamelobby._cluster import ClusterSettings
 from gamelobby._guard import parse_interface
 from gamelobby._service._options import Configuration, Section
 from gamelobby.config import setting
 from gamelobby.interfaces import IProtocolPlugin
 from gamelobby.levels import LevelSettings
 from gamelobby.net import GuardSettings
-from gamelobby.registry import ClusterSettings
 from gamelobby.web import HTTPSettings, SiteSettings
 
 

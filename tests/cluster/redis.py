@@ -11,9 +11,9 @@ from functools import partial
 
 from twisted.internet.task import deferLater
 
+from gamelobby._cluster import _link
+from gamelobby._cluster._record import IMPOSSIBLE_LEAD
 from gamelobby.errors import Unreachable
-from gamelobby.registry._cluster import _link
-from gamelobby.registry._cluster._record import IMPOSSIBLE_LEAD
 
 
 class Redis:

@@ -3,9 +3,9 @@
 import pytest
 from twisted.internet.defer import Deferred, gatherResults
 
+from gamelobby._cluster import _outbox
+from gamelobby._cluster._removals import MAX_GAME_REMOVALS_EACH
 from gamelobby.errors import ConfigError
-from gamelobby.registry._cluster import _outbox
-from gamelobby.registry._cluster._removals import MAX_GAME_REMOVALS_EACH
 from tests.cluster.nodes import Node
 from tests.support import listing
 

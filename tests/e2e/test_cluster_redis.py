@@ -111,8 +111,8 @@ def test_a_record_from_the_future_is_obeyed_but_can_be_replaced(twistd, redis):
 FIRSTS = """
 import sys
 from twisted.internet.task import react
-from gamelobby.registry._cluster._link import Link
-from gamelobby.registry._cluster._settings import _parse_url
+from gamelobby._cluster._link import Link
+from gamelobby._cluster._settings import _parse_url
 
 async def main(reactor):
     link = Link(reactor, _parse_url(sys.argv[1]), None, "gamelobby")

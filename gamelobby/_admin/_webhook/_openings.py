@@ -9,9 +9,10 @@ import attrs
 from twisted.internet.defer import Deferred, gatherResults
 
 from gamelobby._admin._listings import NAME_SECONDS, describe
+from gamelobby._cluster import Cluster
 from gamelobby._guard import UNIDENTIFIED, Scope, origin_of
 from gamelobby.lobby import Lobby
-from gamelobby.registry import Cluster, Listing
+from gamelobby.registry import Listing
 from gamelobby.text import name_key
 from gamelobby.tools import FairTable
 

@@ -17,11 +17,12 @@ from gamelobby import __version__
 from gamelobby._admin._settings import AdminSettings
 from gamelobby._admin._webhook._message import message
 from gamelobby._admin._webhook._openings import Openings
+from gamelobby._cluster import Cluster
 from gamelobby._guard import Reason
 from gamelobby._http import RequestFailed, Response, request
 from gamelobby.interfaces import Health
 from gamelobby.lobby import Lobby
-from gamelobby.registry import Cluster, Listing
+from gamelobby.registry import Listing
 from gamelobby.text import name_key
 from gamelobby.tools import BasePart, Faults
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from gamelobby._cluster._record import BLUR, Record, Standing, stamp_after
+from gamelobby._cluster._removals import Removals
 from gamelobby._guard import Ban, Guard, Network, Rule, parse_network
-from gamelobby.registry._cluster._record import BLUR, Record, Standing, stamp_after
-from gamelobby.registry._cluster._removals import Removals
 from gamelobby.text import name_key
 
 # A node that is away for longer than this may bring back what was lifted.

@@ -11,7 +11,7 @@ commands into records and back, ``_replica`` joins those two, ``_conversation`` 
 the replica in step over one ``_link``, and ``_service`` replaces links that fail.
 """
 
-from gamelobby.registry._cluster._service import Cluster
-from gamelobby.registry._cluster._settings import ClusterSettings
+from gamelobby._cluster._service import Cluster
+from gamelobby._cluster._settings import ClusterSettings
 
 __all__ = ["Cluster", "ClusterSettings"]

@@ -11,18 +11,18 @@ from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
+from gamelobby._cluster._conversation import Conversation, RedisClock
+from gamelobby._cluster._node import Node
+from gamelobby._cluster._replica import Replica
+from gamelobby._cluster._settings import ClusterSettings
 from gamelobby.errors import ConfigError, Unreachable
 from gamelobby.interfaces import Health
-from gamelobby.registry._cluster._conversation import Conversation, RedisClock
-from gamelobby.registry._cluster._node import Node
-from gamelobby.registry._cluster._replica import Replica
-from gamelobby.registry._cluster._settings import ClusterSettings
 from gamelobby.text import printable
 from gamelobby.tools import BasePart, Bounded, Faults, cancel
 
 if TYPE_CHECKING:
+    from gamelobby._cluster._link import Link
     from gamelobby.lobby import Lobby
-    from gamelobby.registry._cluster._link import Link
 
 _log = Logger()
 
@@ -100,7 +100,7 @@ class Cluster(BasePart, Service):
 
     async def _converse(self) -> None:
         # Importing txredisapi installs the reactor, so it waits until now.
-        from gamelobby.registry._cluster._link import Link
+        from gamelobby._cluster._link import Link
 
         self._link = Link(self._reactor, self._address, self._trust_root, self._prefix)
         self._conversation = Conversation(

@@ -6,14 +6,21 @@ from collections.abc import Callable, Container, Iterator
 import attrs
 from twisted.logger import Logger
 
+from gamelobby._cluster._node import Node
+from gamelobby._cluster._record import Record, Standing, stamp_after
+from gamelobby._cluster._removals import Removals
 from gamelobby._guard import HOSTED, is_canonical, is_loopback
-from gamelobby.registry._claims import HERE, Claim, Event, Slot
-from gamelobby.registry._cluster._node import Node
-from gamelobby.registry._cluster._record import Record, Standing, stamp_after
-from gamelobby.registry._cluster._removals import Removals
-from gamelobby.registry._format import from_json, to_json
-from gamelobby.registry._ledger import Ledger
-from gamelobby.registry._listing import Identity, identity
+from gamelobby.registry import (
+    HERE,
+    Claim,
+    Event,
+    Identity,
+    Ledger,
+    Slot,
+    from_json,
+    identity,
+    to_json,
+)
 from gamelobby.tools import Faults
 
 _log = Logger()

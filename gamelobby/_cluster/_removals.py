@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from twisted.internet.interfaces import IReactorTime
 
+from gamelobby._cluster._record import Record
 from gamelobby._store import SavedRecords
-from gamelobby.registry._cluster._record import Record
 from gamelobby.tools import Deadlines, FairTable
 
 #: Strangers can cause the removal of games, so only this many are remembered, and

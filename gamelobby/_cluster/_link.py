@@ -16,14 +16,14 @@ from twisted.internet.protocol import Factory, connectionDone
 from twisted.internet.ssl import optionsForClientTLS
 from twisted.python.failure import Failure
 
-from gamelobby.errors import Unreachable
-from gamelobby.registry._cluster import _scripts as scripts
-from gamelobby.registry._cluster._record import IMPOSSIBLE_LEAD
-from gamelobby.registry._cluster._removals import (
+from gamelobby._cluster import _scripts as scripts
+from gamelobby._cluster._record import IMPOSSIBLE_LEAD
+from gamelobby._cluster._removals import (
     MAX_GAME_REMOVALS,
     MAX_GAME_REMOVALS_EACH,
 )
-from gamelobby.registry._cluster._settings import RedisAddress
+from gamelobby._cluster._settings import RedisAddress
+from gamelobby.errors import Unreachable
 
 _TIMEOUT = 3
 _WRITE_LIMITS = [

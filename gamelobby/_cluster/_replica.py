@@ -3,11 +3,11 @@
 from collections.abc import Container, Iterator
 from typing import TYPE_CHECKING
 
-from gamelobby.registry._cluster._games import Games
-from gamelobby.registry._cluster._node import Node
-from gamelobby.registry._cluster._orders import Orders
-from gamelobby.registry._cluster._record import Record
-from gamelobby.registry._cluster._removals import Removals
+from gamelobby._cluster._games import Games
+from gamelobby._cluster._node import Node
+from gamelobby._cluster._orders import Orders
+from gamelobby._cluster._record import Record
+from gamelobby._cluster._removals import Removals
 from gamelobby.tools import Subscribers
 
 if TYPE_CHECKING:

@@ -11,14 +11,14 @@ from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IDelayedCall, IReactorTime
 from twisted.logger import Logger
 
+from gamelobby._cluster._outbox import Outbox
+from gamelobby._cluster._record import Record
+from gamelobby._cluster._replica import Replica
 from gamelobby.errors import Unreachable
-from gamelobby.registry._cluster._outbox import Outbox
-from gamelobby.registry._cluster._record import Record
-from gamelobby.registry._cluster._replica import Replica
 from gamelobby.tools import Faults, cancel, cooperator
 
 if TYPE_CHECKING:
-    from gamelobby.registry._cluster._link import Link
+    from gamelobby._cluster._link import Link
 
 _log = Logger()
 

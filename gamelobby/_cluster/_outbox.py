@@ -1,6 +1,6 @@
 """The records that wait to be written to Redis."""
 
-from gamelobby.registry._cluster._record import Record
+from gamelobby._cluster._record import Record
 from gamelobby.tools import FairTable
 
 # The games that may wait, by their weight: in all, and for one origin.
