@@ -1,6 +1,6 @@
-"""A listing as the operator's commands, the log and the webhook show it."""
+"""A listing as the API, the operator's commands, the log and the webhook show it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from gamelobby._guard import join_host_port
@@ -17,21 +17,36 @@ def shown(lobby: Lobby, raw: bytes) -> str:
     return readable(lobby.guard.decode(raw))
 
 
-def describe(lobby: Lobby, id: int, listing: Listing) -> dict[str, Any]:
-    """Return a listing's facts, under the keys of ``/api/games``."""
+def describe(
+    lobby: Lobby, id: int, listing: Listing, clean: Callable[[str], str] = readable
+) -> dict[str, Any]:
+    """
+    Return a listing as data for JSON, under the keys of ``/api/games``.
+
+    A hide rule that matches the name hides the whole listing. One that matches
+    another text only blanks that text.
+
+    :param clean: Is applied to each text. ``str`` leaves it as the host sent it.
+    """
+    guard = lobby.guard
+
+    def unless_hidden(raw: bytes) -> str:
+        return "" if not raw or guard.hides(raw) else clean(guard.decode(raw))
+
     return {
         "id": id,
         "protocol": listing.protocol,
-        "game": shown(lobby, listing.game),
-        "name": shown(lobby, listing.name),
-        "version": shown(lobby, listing.version),
+        "game": unless_hidden(listing.game),
+        "name": clean(guard.decode(listing.name)),
+        "version": unless_hidden(listing.version),
         "host": listing.host,
         "port": listing.port,
-        "status": shown(lobby, listing.status),
+        "status": unless_hidden(listing.status),
         "players": listing.players,
         "max_players": listing.max_players,
         "verified": listing.verified,
         "official": lobby.registry.is_official(id),
+        "details": dict(listing.details.items()),
     }
 
 

@@ -64,6 +64,7 @@ def test_games_that_open_together_share_one_post_within_ten_seconds(net):
         "max_players": 8,
         "verified": False,
         "official": False,
+        "details": {"nettype": "IPv4"},
     }
     assert body == {
         "content": "New game: `Alice (Tetris)`, 3/8 players, at `100.1.1.1:11000`\n"
@@ -86,6 +87,14 @@ def test_only_public_games_of_the_chosen_kinds_are_told(net):
     net.advance(60)
     assert hook.names == [["game 0", "game 6"]]
     assert hook.bodies[0]["games"][1]["host"] is None
+
+
+def test_a_text_that_a_hide_rule_matches_is_blank(net):
+    hook = Receiver(net)
+    server = net.serve(hook.flag, "--hide-name=*idiot*")
+    fill(server, 1, b"Idiots", version=b"1 IDIOT", status=b"you idiot")
+    net.advance(10)
+    assert hook.names == [["game 0"]] and "idiot" not in hook.requests[0].lower()
 
 
 def test_a_private_game_is_told_once_it_is_public(net):
