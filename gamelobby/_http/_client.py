@@ -1,6 +1,7 @@
 """Making a request: the way to the server, redirects, and the cause of a failure."""
 
 import io
+import ipaddress
 import os
 import re
 import string
@@ -15,7 +16,10 @@ from service_identity import VerificationError
 from twisted.internet import defer, error
 from twisted.internet.defer import Deferred
 from twisted.internet.endpoints import HostnameEndpoint, wrapClientTLS
-from twisted.internet.interfaces import IStreamClientEndpoint
+from twisted.internet.interfaces import (
+    IReactorPluggableNameResolver,
+    IStreamClientEndpoint,
+)
 from twisted.python.failure import Failure
 from twisted.web import client
 from twisted.web.http_headers import Headers
@@ -23,7 +27,7 @@ from twisted.web.iweb import IAgentEndpointFactory
 from zope.interface import implementer
 
 from gamelobby import __version__
-from gamelobby._guard import join_host_port
+from gamelobby._guard import Scope, join_host_port, scope_of
 from gamelobby._http._errors import BadURL, Interrupted, NotConnected, RequestFailed
 from gamelobby._http._proxies import Tunnel, basic_credentials, proxy_for, proxy_refusal
 from gamelobby._http._response import PATIENCE, Response
@@ -52,6 +56,8 @@ async def request(
     url: str,
     headers: Mapping[str, str] | None = None,
     body: bytes | None = None,
+    *,
+    scope: Scope = Scope.LOOPBACK,
 ) -> Response:
     """
     Return the response, whatever its status, once its headers are in.
@@ -73,7 +79,7 @@ async def request(
             if hop:
                 raise RequestFailed(f"a redirect's {why}") from None
             raise BadURL(f"the {why}") from None
-        exchange = _Exchange(reactor, target, cookies)
+        exchange = _Exchange(reactor, target, cookies, scope)
         response = await exchange.send(method, headers or {}, body)
         location = response.header("location")
         if response.code not in redirects or not location:
@@ -123,11 +129,14 @@ class _Exchange:
     It is also the endpoint that its agent uses, whether direct or through a proxy.
     """
 
-    def __init__(self, reactor: Any, target: _Target, cookies: CookieJar) -> None:
+    def __init__(
+        self, reactor: Any, target: _Target, cookies: CookieJar, scope: Scope
+    ) -> None:
         environment = getattr(reactor, "environment", os.environ)
         self._reactor = reactor
         self._target = target
         self._cookies = cookies
+        self._scope = scope
         self._proxy = proxy_for(target.scheme, target.host, environment)
         self._endpoint: Any = None
         self._handshake: Handshake | None = None
@@ -170,8 +179,9 @@ class _Exchange:
         target, proxy = self._target, self._proxy
         first = proxy or target
         # The patience for the whole request runs out before that for connecting.
+        reactor = self._reactor if proxy else _Scoped(self._reactor, self._scope)
         self._endpoint = HostnameEndpoint(
-            self._reactor, first.host, first.port, timeout=2 * PATIENCE
+            reactor, first.host, first.port, timeout=2 * PATIENCE
         )
         if proxy:
             if proxy.uses_tls:
@@ -214,6 +224,27 @@ class _Exchange:
                 return Interrupted(f"the connection was closed{via}")
             case _:
                 return RequestFailed(f"the answer is not HTTP{via}")
+
+
+@implementer(IReactorPluggableNameResolver)
+class _Scoped:
+    """A reactor that connects to no address that is more private than *scope*."""
+
+    def __init__(self, reactor: Any, scope: Scope) -> None:
+        self._reactor = reactor
+        self._scope = scope
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._reactor, name)
+
+    def connectTCP(self, host: str, *args: Any, **kwargs: Any) -> Any:
+        address = ipaddress.ip_address(host)
+        address = getattr(address, "ipv4_mapped", None) or address
+        # A connection to 0.0.0.0 or :: reaches this very machine.
+        scope = Scope.LOOPBACK if address.is_unspecified else scope_of(str(address))
+        if scope < self._scope:
+            raise RequestFailed(f"{host} is more private than the server that named it")
+        return self._reactor.connectTCP(host, *args, **kwargs)
 
 
 def _cancellable(asking: Deferred[Any]) -> Deferred[Any]:

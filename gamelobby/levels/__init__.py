@@ -2,6 +2,7 @@
 
 from gamelobby.levels._archive import Level, LevelLimits
 from gamelobby.levels._cache import LevelCache
+from gamelobby.levels._cache_folder import HashMismatch
 from gamelobby.levels._copies import load_level
 from gamelobby.levels._library import LevelLibrary
 from gamelobby.levels._names import check_level_name, level_key, level_url
@@ -11,6 +12,7 @@ from gamelobby.levels._settings import parse_url as parse_url
 
 # parse_url is for the command alone, and is not promised.
 __all__ = [
+    "HashMismatch",
     "Level",
     "LevelCache",
     "LevelLibrary",

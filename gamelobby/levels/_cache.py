@@ -11,6 +11,7 @@ from gamelobby.levels._archive import Level, LevelLimits
 from gamelobby.levels._cache_folder import CacheFolder
 from gamelobby.levels._download import Download, Progress
 from gamelobby.levels._names import check_level_name
+from gamelobby.net import Scope
 
 
 class LevelCache:
@@ -37,6 +38,7 @@ class LevelCache:
         url: str,
         *,
         sha256: str | None = None,
+        scope: Scope = Scope.LOOPBACK,
         progress: Progress = lambda done, total: None,
     ) -> Level:
         """
@@ -45,17 +47,21 @@ class LevelCache:
 
         :param sha256: The hash that it must have, if that is known. By default it is
             the one in the URL's ``?sha256=``, if any.
+        :param scope: The most private kind of address to connect to, redirects
+            included. For a URL that a server chose, give that server's own scope.
+            What goes through a proxy is left to the proxy.
         :param progress: Called with the bytes so far and, if known, in all.
-        :raises LevelError: If it is missing, or fails a check.
+        :raises HashMismatch: If the host has another version.
+        :raises LevelError: If it is missing, or fails another check.
         :raises Unreachable: If the server cannot be reached or keeps failing.
         """
         name, named_hash = _parse(url)
         folder = CacheFolder(self._reactor, self.folder, self._limits)
-        download = Download(folder, name, url, sha256 or named_hash, progress)
+        download = Download(folder, name, url, sha256 or named_hash, scope, progress)
         try:
             return await download.run()
         except LevelError as error:
-            raise LevelError(f"level {name}: {error}") from None
+            raise type(error)(f"level {name}: {error}") from None
         except OSError as error:
             why = f"cannot write in {self.folder}: {error.strerror}"
             raise LevelError(why) from None

@@ -14,6 +14,10 @@ from gamelobby.levels._archive import Level, LevelLimits, inspect
 from gamelobby.tools import in_thread
 
 
+class HashMismatch(LevelError):
+    """A host has another version of a level than the one that was asked for."""
+
+
 @attrs.frozen
 class CacheFolder:
     """
@@ -72,7 +76,7 @@ class CacheFolder:
 def check_hash(actual: str | None, expected: str | None) -> None:
     """Raise ``LevelError`` if both hashes are known and they differ."""
     if actual and expected and actual != expected.lower():
-        raise LevelError(
+        raise HashMismatch(
             f"its SHA-256 is {actual}, not {expected}; the host has another version"
         )
 

@@ -28,6 +28,7 @@ from gamelobby._http import (
 from gamelobby.errors import LevelError, Unreachable
 from gamelobby.levels._archive import Level, check_limits
 from gamelobby.levels._cache_folder import CacheFolder, check_hash
+from gamelobby.net import Scope
 from gamelobby.tools import randomness
 
 Progress = Callable[[int, int | None], object]
@@ -87,6 +88,7 @@ class Download:
         name: str,
         url: str,
         sha256: str | None,
+        scope: Scope,
         progress: Progress,
     ) -> None:
         self._reactor = folder.reactor
@@ -94,6 +96,7 @@ class Download:
         self._name = name
         self._url = url
         self._sha256 = sha256
+        self._scope = scope
         self._progress = progress
         stem = folder.path / "urls" / hashlib.sha256(url.encode()).hexdigest()[:32]
         self._lock_path = stem.with_suffix(".lock")
@@ -151,7 +154,9 @@ class Download:
         if offset:
             headers |= {"Range": f"bytes={offset}-", "If-Range": memo.partial_validator}
 
-        response = await request(self._reactor, "GET", self._url, headers)
+        response = await request(
+            self._reactor, "GET", self._url, headers, scope=self._scope
+        )
         with response:
             validator = _validator(response)
             if response.code == 200:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,6 +54,7 @@ class LevelLibrary(BasePart, Service):
 
     :param state_dir: The folder for the copies, which no other library may be using.
         By default they go in the system's temporary folder.
+    :param own_files: Keys, settings and the like. No folder that holds one is a level.
     :raises ConfigError: If a folder cannot be read, or two of its levels share a name.
     """
 
@@ -62,14 +63,16 @@ class LevelLibrary(BasePart, Service):
         reactor: Any,
         settings: LevelSettings,
         state_dir: str | os.PathLike[str] | None = None,
+        own_files: Iterable[Path] = (),
     ) -> None:
         self.levels_url = settings.levels_url
         self._reactor = reactor
         self._limits = limits_in(settings)
         own_folder = None if state_dir is None else Path(state_dir).absolute()
-        folders = [_BUNDLED] if settings.bundled_levels else []
-        folders += [Path(each).absolute() for each in settings.levels]
-        left_out = [Path(x).resolve() for x in (*settings.left_out, own_folder) if x]
+        self._wants_bundled = settings.bundled_levels
+        folders = [Path(each).absolute() for each in settings.levels]
+        private = (*settings.left_out, *own_files, own_folder)
+        left_out = [Path(x).resolve() for x in private if x]
         self._originals = Originals(folders, self._limits, left_out)
         self._copies = Copies(own_folder, self._limits)
 
@@ -85,6 +88,12 @@ class LevelLibrary(BasePart, Service):
         self._timer = Periodic(reactor, POLL_SECONDS, self._poll)
         self._faults = Faults(_log)
         self._load()
+        self.bundle(_BUNDLED)
+
+    def bundle(self, folder: str | os.PathLike[str]) -> None:
+        if self._wants_bundled:
+            self._originals.add_beneath(Path(folder).absolute())
+            self._load()
 
     def get(self, name: str, sha256: str | None = None) -> Level | None:
         key = level_key(name)
@@ -171,7 +180,7 @@ class LevelLibrary(BasePart, Service):
             if seen.original.rival:
                 raise ConfigError(f"level {seen.original.path}: {result}")
             self._record(key, seen, result, began)
-        problems = list(self.problems().values())
+        problems = [text for key, text in self.problems().items() if key in found]
         for problem in problems[:_PROBLEMS_AT_START]:
             _log.warn("Level {problem}", problem=problem)
         if count := len(problems[_PROBLEMS_AT_START:]):

@@ -139,12 +139,17 @@ class Originals:
     ) -> None:
         self.folders = [Folder(path, left_out) for path in paths]
         self._limits = limits
+        self._left_out = left_out
         self._originals: dict[str, Original] = {}
         self._reported: dict[str, Sighting] = {}
         # What has changed, but has yet to look the same twice. None is a removal.
         self._unsettled: dict[str, Sighting | None] = {}
         self._turns: deque[str] = deque()
         self._allowance = 0
+
+    def add_beneath(self, path: Path) -> None:
+        """Add a folder whose levels give way to those of all the others."""
+        self.folders.insert(0, Folder(path, self._left_out))
 
     def poll(
         self, is_wanted_again: Callable[[str], bool], *, at_once: bool

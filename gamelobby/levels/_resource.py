@@ -74,6 +74,9 @@ class LevelResource(Resource):
         if self._rescans and self._rescans.delay(request, self):
             return NOT_DONE_YET
         request.setHeader(b"cache-control", b"no-cache")
+        # A game's page may be hosted anywhere, and a level is public.
+        request.setHeader(b"access-control-allow-origin", b"*")
+        request.setHeader(b"access-control-expose-headers", b"*")
         if (level := self._find(request)) is None:
             return self._error(request, http.NOT_FOUND, "there is no such level")
         etag = b'"%b"' % level.sha256.encode()

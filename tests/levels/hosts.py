@@ -27,8 +27,8 @@ def listen(host, port, protocol, pem):
 class Scripted:
     """A server that gives its replies in turn, then the last for ever; None hangs."""
 
-    def __init__(self, net, *replies, port=80, pem=None):
-        host = net.host()
+    def __init__(self, net, *replies, port=80, pem=None, address=None):
+        host = net.host(address)
         self.address = host.address
         self.url = f"http://{host.address}/x.zip"
         self.requests = requests = []

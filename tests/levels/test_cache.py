@@ -9,7 +9,8 @@ import pytest
 from twisted.internet.defer import CancelledError, Deferred, gatherResults
 
 from gamelobby.errors import LevelError, Unreachable
-from gamelobby.levels import LevelCache, LevelLimits
+from gamelobby.levels import HashMismatch, LevelCache, LevelLimits
+from gamelobby.net import Scope
 from tests.levels.hosts import Scripted, reply
 from tests.support import level_zip, make_zip, metric
 
@@ -180,7 +181,7 @@ def test_a_stale_mirror_is_noticed(net, cache, scripted):
     url, _ = scripted(reply(200, level_zip(1), 'ETag: "1"'))
     net.run(cache.fetch(url))
     for fetch in cache.fetch(url, sha256=SHA256), cache.fetch(f"{url}?sha256={SHA256}"):
-        with pytest.raises(LevelError, match="the host has another version"):
+        with pytest.raises(HashMismatch, match="the host has another version"):
             net.run(fetch)
 
 
@@ -257,3 +258,36 @@ def test_the_cache_of_release_0_1_is_used(net, cache, scripted):
     (cache.folder / f"{SHA256}.zip").write_bytes(ARCHIVE)
     assert net.run(cache.fetch(url)).sha256 == SHA256
     assert 'If-None-Match: "v"' in requests[0]
+
+
+@pytest.mark.parametrize("redirected", [False, True])
+@pytest.mark.parametrize(
+    ("host", "scope"),
+    [
+        ("192.168.0.9", Scope.PUBLIC),
+        ("localhost", Scope.PUBLIC),
+        ("[::ffff:192.168.0.9]", Scope.PUBLIC),
+        ("127.0.0.1", Scope.PRIVATE),
+        ("0.0.0.0", Scope.PRIVATE),
+        ("[::]", Scope.PRIVATE),
+    ],
+)
+def test_no_hop_is_more_private_than_the_game_server(
+    net, cache, scripted, host, scope, redirected
+):
+    device = Scripted(net, reply(200, ARCHIVE), address="192.168.0.9")
+    net.names["localhost"] = device.address
+    url = f"http://{host}/x.zip"
+    if redirected:
+        url, _ = scripted(reply(302, b"", f"Location: {url}"))
+    with pytest.raises(Unreachable, match="more private than the server that named"):
+        net.run(cache.fetch(url, scope=scope))
+    assert not device.requests
+
+
+def test_a_private_address_serves_a_private_game_or_as_a_proxy(net, tmp_path):
+    device = Scripted(net, reply(200, ARCHIVE), address="192.168.0.9")
+    cache = LevelCache(host := net.host(), tmp_path)
+    assert net.run(cache.fetch(device.url, scope=Scope.PRIVATE)).sha256 == SHA256
+    host.environment["http_proxy"] = f"{device.address}:80"
+    assert net.run(cache.fetch(device.url, scope=Scope.PUBLIC)).sha256 == SHA256

@@ -61,6 +61,24 @@ def test_the_bundled_levels_can_be_left_out(net, folder):
     assert get(net, server, "/levels/raceway.zip").status == 404
 
 
+@pytest.mark.parametrize("wanted", [True, False])
+def test_a_protocols_levels_give_way_to_the_operators(net, folder, tmp_path, wanted):
+    (bundled := tmp_path / "bundled").mkdir()
+    for name in "ab":
+        (bundled / f"{name}.zip").write_bytes(level_zip(1))
+    (folder / "a.zip").write_bytes(level_zip(2))
+    settings = LevelSettings(levels=(folder,), bundled_levels=wanted)
+    library = LevelLibrary(net.host(), settings, tmp_path)
+    library.bundle(bundled)
+    assert content(library.get("a")) == level_zip(2)
+    assert bool(library.get("b")) == wanted
+
+
+def test_a_library_with_no_levels_is_healthy(net, log):
+    library = LevelLibrary(net.host(), LevelSettings(bundled_levels=False))
+    assert (library.latest(), library.health(), log.lines) == ({}, Health(), [])
+
+
 def test_a_full_disk_shows_in_health_until_it_has_room(net, folder, monkeypatch, log):
     def full(*_):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
