@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from tests.e2e.manual import Nginx
 from tests.e2e.process import Twistd
 from tests.support import self_signed
 
@@ -28,6 +29,18 @@ def twistd(tmp_path):
         server.stop()
     for server in servers:
         assert "Traceback" not in server.log, server.log
+
+
+@pytest.fixture
+def behind_nginx(twistd, keep, tmp_path):
+    """Start a server behind the manual's nginx, and return both."""
+
+    def start(*options, prefix="", **how):
+        nginx = Nginx(tmp_path / f"nginx{prefix.replace('/', '-')}", prefix, **how)
+        server = twistd(*nginx.options, *options)
+        return server, keep(nginx.serve(server))
+
+    return start
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ Absolute paths are moved under a temporary folder, and the server is given free 
 loopback. Installing the package is left to test_install.py.
 """
 
+import json
 import os
 import pwd
 import re
@@ -13,28 +14,17 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import textwrap
 from pathlib import Path
 
 import pytest
 
+from tests.e2e.manual import ROOT, blocks
 from tests.e2e.process import BIN, FREE_PORTS, Process, Twistd, cli, eventually
 from tests.e2e.test_admin import Receiver, client, tell
 from tests.support import game, program
 
-ROOT = Path(__file__).parents[2]
 OURSELVES = f"{os.geteuid()} {os.getegid()}"
 PRIVATE = ["--interface=127.0.0.1", *FREE_PORTS]
-
-
-def blocks(page, language, heading=None):
-    """Return a page's code blocks in one language, or only those under a heading."""
-    text = (ROOT / "docs" / f"{page}.rst").read_text()
-    if heading:
-        text = re.split(r"\n.+\n---+\n", text.split(f"\n{heading}\n---")[1])[0]
-    found = re.findall(rf"code-block:: {language}\n\n((?:   .*\n|\n)+)", text)
-    assert found
-    return [textwrap.dedent(each).strip() for each in found]
 
 
 class Machine:
@@ -214,3 +204,10 @@ def test_the_first_hour(tmp_path, keep):
             pattern = re.escape(expected).replace(re.escape("..."), ".*")
             assert re.fullmatch(pattern, output, re.DOTALL), (command, errors)
     assert server.process.wait(20) == 0
+
+
+@pytest.mark.parametrize("prefix", ["", "/servers"])
+def test_nginx_passes_on_the_visitors_address(behind_nginx, prefix):
+    _, nginx = behind_nginx("--no-potato", prefix=prefix)
+    assert json.loads(nginx.get("/api/why"))["address"] == "100.1.1.1"
+    assert b"Why am I not listed?" in nginx.get("")
