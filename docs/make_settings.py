@@ -2,7 +2,7 @@
 
 import textwrap
 
-from gamelobby._service._options import options_of
+from gamelobby._service._options import grouped
 from gamelobby._service._sections import configuration, find_protocols
 
 _HEAD = """\
@@ -22,9 +22,9 @@ is ``port`` under ``[ogc]``. ``twistd gamelobby --help`` prints the same list.
 
 def page():
     lines = [_HEAD]
-    for section in configuration(find_protocols()).sections():
-        lines += [section.title, "-" * len(section.title), ""]
-        for option in options_of(section):
+    for title, options in grouped(configuration(find_protocols()).sections()).items():
+        lines += [title, "-" * len(title), ""]
+        for option in options:
             flag = f"{option.flag} {option.metavar}".strip()
             live = " (live)" if option.live else ""
             lines.append(f"``{flag}``, ``{option.dotted_key}``{live}")

@@ -7,6 +7,7 @@ import attrs
 import pytest
 
 from gamelobby._service._options import Configuration, Section, keep_fixed, options_of
+from gamelobby._service._options._groups import _USUAL
 from gamelobby._service._sections import configuration, find_protocols
 from gamelobby.config import Located, PartSettings, setting, subtable
 from gamelobby.errors import ConfigError
@@ -73,6 +74,41 @@ def test_flags_override_the_file_which_overrides_defaults(file, tmp_path):
     assert values["levels"] == (tmp_path / "maps",)
 
 
+@pytest.mark.parametrize(
+    ("key", "typed", "number"),
+    [
+        ("potato.round", "5m", 300),
+        ("potato.round", " 5 Minutes ", 300),
+        ("potato.round", "1h 30m", 5400),
+        ("potato.round", "1.5h", 5400),
+        ("potato.round", "500ms", 0.5),
+        ("potato.round", "90", 90),
+        ("world.wait", "0s", 0),
+        ("levels-max-size", "256MB", 256_000_000),
+        ("levels-max-size", "256 MiB", 256 << 20),
+        ("levels-max-size", "1.5g", 3 << 29),
+        ("list-rate", "4096", 4096),
+    ],
+)
+def test_times_and_sizes_take_units(file, key, typed, number):
+    assert load(file(f'{key} = "{typed}"'))[key] == number
+    assert load(f"--{key.replace('.', '-')}={typed}")[key] == number
+
+
+def test_the_message_may_have_two_lines(file):
+    config = file(b'[site]\r\nmessage = """\r\nOne\r\nTwo\r\n"""')
+    for given in (config, "--site-message=One\r\nTwo"):
+        assert load(given)["site.message"] == "One\nTwo"
+
+
+def test_help_has_the_usual_settings_first_and_the_tuning_last():
+    shown = configuration(find_protocols()).help()
+    _, _, usual, *others, tuning, _ = shown.split("\n\n")
+    assert re.findall(r"(?m)^  --", usual) == ["  --"] * len(_USUAL)
+    assert "--public-address" in usual and "--no-potato" in usual
+    assert "--ogc-port" in "".join(others) and "--list-burst" in tuning
+
+
 def test_a_file_as_people_save_it(file):
     messy = b'\xef\xbb\xbf[Potato] \r\n  MAX_PLAYERS = 3\r\nname = " x "\r\n'
     assert load(file(messy)) == load("--potato-max-players=3", "--potato-name=x")
@@ -84,8 +120,14 @@ def test_a_file_as_people_save_it(file):
         ("[ogc]\nprot = 1", r"unknown key ogc.prot \(did you mean ogc.port"),
         ("[ogcc]", "unknown key ogcc"),
         ('[ogc]\nport = "1"', "ogc.port: expected a whole number.*without quotes"),
-        ("[potato]\nname = My server\n", "name: Invalid value.*needs quotes"),
-        ("[torque]\r\nno-verify = True", "no-verify: .*lower case"),
+        ("[potato]\nname = My server\n", "Invalid value .at line 2.*need quotes"),
+        ("[torque]\r\nno-verify = True", "at line 2.*lower case"),
+        ("[potato]\nround = 5m", "at line 2.*units need quotes"),
+        ('[potato]\nround = "5MB"', "in seconds, or a time such as 5m"),
+        ('levels-max-size = "1,5 GB"', "in bytes, or a size such as 256MB"),
+        ('[potato]\nrate = "5m"', "potato.rate: expected a number"),
+        ('[potato]\nname = "a\\nb"', "control character"),
+        ('[site]\nmessage = "a\\u001bb"', "control character"),
         ("[ogc]\nport = 1.5", "ogc.port"),
         ("[ogc]\nport = true", "ogc.port"),
         ("[ogc]\nport = 70000", "from 0 to 65535"),
@@ -218,8 +260,8 @@ def test_a_subtable_reloads_only_what_is_live():
     assert (merged[CLUB], held_back) == (club(), ["club.game"])
 
 
-def test_a_flag_means_what_it_says_for_a_setting_that_is_on(file):
-    assert club().verify and club(file("club.verify = false"), "--club-verify").verify
+def test_a_setting_that_is_on_has_a_flag_that_turns_it_off():
+    assert club().verify
     assert not club("--club-no-verify").verify
 
 

@@ -1,6 +1,7 @@
 """Reading the settings that ``gamelobby.config`` declares."""
 
 from gamelobby._service._options._configuration import Configuration
+from gamelobby._service._options._groups import grouped
 from gamelobby._service._options._option import (
     Section,
     Settings,
@@ -8,4 +9,11 @@ from gamelobby._service._options._option import (
     options_of,
 )
 
-__all__ = ["Configuration", "Section", "Settings", "keep_fixed", "options_of"]
+__all__ = [
+    "Configuration",
+    "Section",
+    "Settings",
+    "grouped",
+    "keep_fixed",
+    "options_of",
+]

@@ -3,7 +3,6 @@
 import argparse
 import difflib
 import os
-import re
 import tomllib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,6 +12,7 @@ from typing import Any, NoReturn
 
 import attrs
 
+from gamelobby._service._options._groups import grouped
 from gamelobby._service._options._option import Option, Section, Settings, options_of
 from gamelobby.errors import ConfigError
 
@@ -84,7 +84,7 @@ class Configuration:
         if self._piped is not None:
             return self._piped
         with _reading(self.path):
-            document = _parse_toml(self.path.read_text("utf-8-sig"))
+            document = tomllib.loads(self.path.read_text("utf-8-sig"))
         if self.path.is_fifo():
             self._piped = document
         return document
@@ -171,6 +171,7 @@ def _options_by_key(sections: Sequence[Section]) -> dict[str, Option]:
 def _parser(sections: tuple[Section, ...]) -> argparse.ArgumentParser:
     parser = _Parser(
         usage="twistd [TWISTD OPTIONS] gamelobby [OPTIONS]",
+        epilog="S is seconds, or a time such as 5m. BYTES may be such as 256MB.",
         add_help=False,
         allow_abbrev=False,
         argument_default=argparse.SUPPRESS,
@@ -181,10 +182,9 @@ def _parser(sections: tuple[Section, ...]) -> argparse.ArgumentParser:
         metavar="FILE",
         help="A TOML file, where --PART-KEY is KEY in the table [PART].",
     )
-    for section in sections:
-        group = parser.add_argument_group(section.title)
-        flags = {option.flag for option in options_of(section)}
-        for option in options_of(section):
+    for title, options in grouped(sections).items():
+        group = parser.add_argument_group(title)
+        for option in options:
             how: dict[str, Any] = {"dest": option.dotted_key}
             if option.kind is bool:
                 how |= {"action": "store_const", "const": not option.field.default}
@@ -192,10 +192,6 @@ def _parser(sections: tuple[Section, ...]) -> argparse.ArgumentParser:
                 action = "append" if option.repeatable else "store"
                 how |= {"action": action, "metavar": option.metavar}
             group.add_argument(option.flag, help=option.help.replace("%", "%%"), **how)
-            if option.plain_flag not in flags and option.key != "enabled":
-                # This turns on again what is on by default, if the file turns it off.
-                how |= {"const": True, "help": argparse.SUPPRESS}
-                group.add_argument(option.plain_flag, **how)
     return parser
 
 
@@ -208,7 +204,8 @@ def _read_credentials(sections: Sequence[Section]) -> dict[Option, object]:
         if option.secret and (path := Path(folder, key)).exists():
             with _reading(path):
                 if text := path.read_text("utf-8-sig").strip():
-                    given = text.split() if option.repeatable else text
+                    lines = [line for line in text.splitlines() if line.strip()]
+                    given = lines if option.repeatable else text
                     values[option] = option.read(given, path.parent, typed=False)
     return values
 
@@ -222,6 +219,10 @@ def _reading(path: Path) -> Iterator[None]:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path}: save this file as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        # The line is not quoted, since it may hold a password.
+        rules = "text and units need quotes, and true and false are lower case"
+        raise ConfigError(f"{path}: {error}; in TOML, {rules}") from None
     except (ValueError, RecursionError, ConfigError) as error:
         raise ConfigError(f"{path}: {error}") from None
 
@@ -232,20 +233,6 @@ def _flatten(document: _Document, tables: set[str]) -> Iterator[tuple[str, objec
             yield from ((f"{name}.{key}", item) for key, item in value.items())
         else:
             yield name, value
-
-
-def _parse_toml(text: str) -> _Document:
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        # tomllib names only the line, whose value may be a password.
-        at = re.search(r"at line (\d+)", str(error))
-        line = text.split("\n")[int(at[1]) - 1 if at else -1]
-        if key := re.match(r"\s*([\w.-]+)\s*=", line):
-            bare = str(error).startswith("Invalid value")
-            hint = "; text needs quotes, and true and false lower case" if bare else ""
-            raise ValueError(f"{key[1]}: {error}{hint}") from None
-        raise
 
 
 def _hint(word: str, choices: Sequence[str]) -> str:

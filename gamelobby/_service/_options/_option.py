@@ -4,16 +4,21 @@ import math
 import os
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from types import UnionType
 from typing import Any, NamedTuple, get_args, get_origin
 
 import attrs
 
-from gamelobby.config import Located
+from gamelobby.config import UNITS, Located, parse_amount
 from gamelobby.errors import ConfigError
 
 _METAVARS = {int: "N", float: "N", Path: "PATH"}
+_WITH_UNITS = {
+    "S": "seconds, or a time such as 5m",
+    "BYTES": "bytes, or a size such as 256MB",
+}
 
 
 @attrs.frozen
@@ -92,10 +97,6 @@ class Option:
             return f"--no-{self.section.table}"
         if self.field.default is True:
             return "--" + f"{self.section.table}-no-{self.key}".lstrip("-")
-        return self.plain_flag
-
-    @property
-    def plain_flag(self) -> str:
         return "--" + self.dotted_key.replace(".", "-")
 
     @property
@@ -144,31 +145,38 @@ class Option:
             return self._read_number(given, typed)
         if not isinstance(given, str):
             raise ValueError("expected text in quotes")
-        if not given.strip():
+        if not (text := given.strip().replace("\r\n", "\n")):
             raise ValueError("is empty")
-        if {"Cc", "Cs"} & set(map(unicodedata.category, given.strip())):
+        allowed = {"\n"} if self._declared["metavar"] == "TEXT" else set()
+        if {"Cc", "Cs"} & set(map(unicodedata.category, set(text) - allowed)):
             raise ValueError("holds a control character, or bytes that are not text")
         if self.kind is Path:
-            return folder / os.path.expanduser(given.strip())
+            return folder / os.path.expanduser(text)
         if self.kind is Located:
-            located = Located(self._declared["parse"](given.strip()))
+            located = Located(self._declared["parse"](text))
             located.folder = folder
             return located
-        return self._declared["parse"](given.strip())
+        return self._declared["parse"](text)
 
     def _read_number(self, given: Any, typed: bool) -> float:
         low, high = self._declared["low"], self._declared["high"]
-        try:
-            number: float = self.kind(given)
-            exact = not typed or type(given) in (int, self.kind)
+        units, is_text = UNITS.get(self.metavar), isinstance(given, str)
+        with suppress(ValueError, TypeError, OverflowError):
+            if units and is_text:
+                number: float = self.kind(parse_amount(given, units))
+                exact = True
+            else:
+                number = self.kind(given)
+                exact = not typed or type(given) in (int, self.kind)
             if exact and math.isfinite(number) and low <= number <= high:
                 return number
-        except (ValueError, TypeError, OverflowError):
-            pass
         noun = "a whole number" if self.kind is int else "a number"
         span = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
-        hint = ", without quotes" if typed and isinstance(given, str) else ""
-        raise ValueError(f"expected {noun} {span}{hint}, not {given!r}")
+        if units:
+            span += f" (in {_WITH_UNITS[self.metavar]})"
+        elif typed and is_text:
+            span += ", without quotes"
+        raise ValueError(f"expected {noun} {span}, not {given!r}")
 
 
 def options_of(section: Section) -> Iterator[Option]:
