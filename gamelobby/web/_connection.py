@@ -1,112 +1,278 @@
-"""One HTTP connection."""
+"""The site's connections: how many there may be, and how slow."""
 
-from collections.abc import Callable, Generator
-from typing import TYPE_CHECKING, Any
+import re
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from http import HTTPStatus
+from typing import Any
 
 from twisted.internet.defer import Deferred
-from twisted.internet.interfaces import IHalfCloseableProtocol
+from twisted.internet.interfaces import IHalfCloseableProtocol, IReactorTime
 from twisted.internet.protocol import connectionDone
+from twisted.logger import Logger
+from twisted.protocols.policies import ProtocolWrapper
+from twisted.protocols.tls import TLSMemoryBIOProtocol
 from twisted.python.failure import Failure
 from twisted.web.http import HTTPChannel
 from zope.interface import implementer
 
-from gamelobby._guard import BANNED, UNIDENTIFIED, Verdict, unmapped
-from gamelobby.web._head import MAX_HEAD_BYTES, Refusal, is_hopeless, screen
-from gamelobby.web._kernel import innermost, unacknowledged
-from gamelobby.web._request import Request
-from gamelobby.web._visitors import identify, is_proxy, judge, may_speak_for_others
-
-if TYPE_CHECKING:
-    from gamelobby.web._site import LimitedSite
+from gamelobby._guard import Guard, Reason, Verdict
+from gamelobby.tools import Deadlines, FairTable, Faults, cooperator
+from gamelobby.web import _errors as errors
+from gamelobby.web._settings import HTTPSettings
+from gamelobby.web._visitors import Visitors
 
 # Work that takes several turns. It yields a Deferred to wait for, or None to go on.
 Steps = Generator[Deferred[Any] | None, None, None]
 
-# Large buffers save system calls, but every connection may fill its own. So this
-# total is divided among those that are open, within the two bounds.
-_BUFFERS_BYTES = 1024 * 1024
-_SMALLEST_BUFFER = 4 * 1024
-_LARGEST_BUFFER = 128 * 1024
+_log = Logger()
+
+# These are left for WebSockets, the UDP ports, the store and the log.
+_SPARE_DESCRIPTORS = 1024 + 128
+# A connection with TLS counts as this many, for its memory.
+_TLS_WEIGHT = 3
+# How often each connection is checked for a ban or a time-out.
+_CHECK_SECONDS = 1
+# A transport reads this much at once, and asks for a pause when it holds more.
+_BUFFER_BYTES = 16 * 1024
+
+_MAX_BODY_BYTES = 16 * 1024
+# Twisted can make a megabyte of objects from 16 KiB of path and query.
+_MAX_URL_PARTS = 64
+_MAX_URL_BYTES = 8000
+_MAX_HEADER_LINES = 100
+# Twisted keeps the first 10,000 header names that it sees, for good, and converts a
+# Content-Length of any number of digits.
+_OVERLONG_HEADER = re.compile(rb"(?i)[^:\s]{100}|content-length:.{100}")
+# Every TLS connection begins with this byte.
+_TLS_HANDSHAKE = b"\x16"
+_ABSOLUTE_URL = re.compile(rb"(?i)^(\S+) https?://[^/? ]*/?")
+
+
+class Connections:
+    """
+    The open connections, and what they share.
+
+    When there is no room for a newcomer, the origin that holds most loses the one that
+    has gone longest without a request. So a newcomer always gets in.
+
+    :ivar work: Gives all connections together one slice of each reactor turn, which
+        keeps the game's tick on time however busy the site is.
+    :ivar open_files: The process's limit on open files, if it has one.
+    """
+
+    def __init__(self, clock: IReactorTime, guard: Guard, settings: HTTPSettings):
+        self.clock = clock
+        self.guard = guard
+        self.visitors = Visitors(guard, settings.proxy)
+        self.settings = settings
+        self.open_files: int | None = None
+        self.work = cooperator(clock)
+        self.faults = Faults(_log)
+        self.checks: Deadlines[Connection] = Deadlines(clock, Connection.check)
+        self._table: FairTable[Connection, None] = FairTable(0)
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def reconfigure(self, settings: HTTPSettings) -> None:
+        self.settings, self.visitors.proxies = settings, settings.proxy
+
+    def stop(self) -> None:
+        for connection in list(self._table):
+            connection.abort()
+        self.checks.stop()
+        self.work.stop()
+
+    def note(self, holder: Verdict, reason: Reason, detail: object = "") -> None:
+        """Record a refusal for ``/why``, the metrics and the log."""
+        self.guard.refusals.note(
+            holder.origin, "http", 0, "request", reason, str(detail)
+        )
+
+    def admit(self, connection: "Connection", holder: Verdict) -> bool:
+        """Count a connection against *holder*. Say whether its quota has room."""
+        if self.visitors.has_quota(holder) and not self._make_room(holder, connection):
+            return False
+        connection.holder, table = holder, self._table
+        table.capacity = self.settings.max_connections
+        if files := self.open_files:
+            # A download needs one descriptor for its socket, and one for its file.
+            usable = max(files - _SPARE_DESCRIPTORS, files // 2)
+            table.capacity = min(table.capacity, usable // 2)
+        owner = self.visitors.owner(holder, connection)
+        weight = _TLS_WEIGHT if connection.has_tls and not holder.trusted else 1
+        for displaced, _ in table.put(connection, None, owner, weight):
+            self.note(displaced.holder, errors.GAVE_WAY, "connections")
+            displaced.abort()
+        return True
+
+    def release(self, connection: "Connection") -> None:
+        self._table.pop(connection)
+        self.checks.discard(connection)
+
+    def _make_room(self, holder: Verdict, newcomer: "Connection") -> bool:
+        own = [x for x in self._table.keys_of(holder.origin) if x is not newcomer]
+        if len(own) < self.settings.max_address_connections:
+            return True
+        for connection in own:
+            if connection.is_idle:
+                connection.abort()
+                return True
+        self.note(holder, errors.TOO_MANY_CONNECTIONS, len(own))
+        return False
 
 
 @implementer(IHalfCloseableProtocol)
 class Connection(HTTPChannel):
     """
-    An HTTP channel that does all its work in turns, and holds little memory.
+    Twisted's HTTP channel, with limits on what it takes and on how long it waits.
 
-    What arrives waits in an inbox. :meth:`_serve` hands it to Twisted, one screened
-    head at a time, and runs each answer no faster than the visitor reads it.
+    It is counted from ``connectionMade`` to ``connectionLost``. So a resource that
+    takes over the transport, as a WebSocket does, need only call the second.
 
-    :ivar remote: The verdict on the other end, or on the client that haproxy names.
-    :ivar holder: Whom the limits count it against. While a proxy's connection
-        carries a request, that is the visitor. Otherwise it is the remote.
-    :ivar socket_host: The address that the socket itself is connected to.
-    :ivar contacted: Our end's address.
-    :ivar refusal: What is wrong with the present request's head, if anything.
-    :ivar buffer_size: How much the transport reads at once, and how much it holds
-        before it asks us to stop writing.
-    :ivar written: The number of bytes that have been written.
-    :ivar blocked: Whether the transport has asked us to stop writing.
+    :ivar remote: The verdict on the other end of the socket.
+    :ivar holder: Whom the limits count it against. For a proxy's connection, that is
+        the visitor who made its latest request.
+    :ivar blocked: Whether the transport has asked for a pause in writing.
+    :ivar ends_with_input: Whether the present answer is endless, so that a visitor
+        who stops sending must be taken to have left.
     """
 
     transport: Any
-    requestFactory = Request
-    # screen() applies the limit, before the head is rewritten.
-    totalHeadersSize = 2 * MAX_HEAD_BYTES
 
-    def __init__(self, site: "LimitedSite", remote: Verdict) -> None:
+    def __init__(self, connections: Connections, remote: Verdict) -> None:
         HTTPChannel.__init__(self)
-        self.site = self.factory = site
+        self.connections = connections
         self.remote = self.holder = remote
-        self.socket_host = remote.host
-        self.contacted = ""
-        self.refusal: Refusal | None = None
-        self.buffer_size = _SMALLEST_BUFFER
-        self.written = 0
-        self.blocked = self.closed = False
-        self._address: object = None
-        self._inbox = b""
-        self._has_spoken = self._is_unknown_proxy = False
-        self._input_has_ended = self._ends_with_input = False
-        self._steps = self._serve()
-        self._answer: Steps | None = None
+        self.blocked = self.closed = self.ends_with_input = self.has_tls = False
+        self._answering = False
+        self._header_lines = 0
         self._waiting: Deferred[None] | None = None
-
-    # What the transport tells us
+        # When the wait for a request began, and when anything was last sent.
+        self._idle_since = self._moved_at = connections.clock.seconds()
+        self._progress = (0, 0)
 
     def connectionMade(self) -> None:
         HTTPChannel.connectionMade(self)
-        innermost(self.transport).bufferSize = self.buffer_size
-        self.contacted = unmapped(getattr(self.transport.getHost(), "host", ""))
-        self._address = self.transport.getPeer()
-        self.site.limits.admit(self)
-        self.wait().addBoth(self._go_on)
+        *wrappers, self._tcp = _layers(self.transport)
+        self._tcp.bufferSize = _BUFFER_BYTES
+        self.has_tls = any(isinstance(x, TLSMemoryBIOProtocol) for x in wrappers)
+        if self.connections.admit(self, self.remote):
+            self.check()
+        else:
+            self.abort()
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self.closed = True
+        self.connections.release(self)
+        # A TLS transport would keep its producer, and that cycle its buffers.
+        self.transport.unregisterProducer()
+        HTTPChannel.connectionLost(self, reason)
+        self.wake()
+
+    def abort(self) -> None:
+        """Close at once, and free the connection's place."""
+        if not self.closed:
+            self.closed = True
+            self.connections.release(self)
+            self.transport.abortConnection()
+
+    # Reading
 
     def dataReceived(self, data: bytes) -> None:
-        if not self._has_spoken:
-            self._has_spoken = True
-            self._meet_proxied_client()
-        self._inbox += data
-        self._stop_reading_if_full()
-        if not self.requests:
-            self.wake()
+        if not self.requests and data.startswith(_TLS_HANDSHAKE):
+            self._refuse(400, "it is HTTPS, on a port for plain HTTP")
+        elif not (self.closed or self.transport.disconnecting):
+            HTTPChannel.dataReceived(self, data)
 
-    def _meet_proxied_client(self) -> None:
-        """Take on the client that a PROXY header has named, if there was one."""
-        site, named = self.site, self.transport.getPeer()
-        if named == self._address or self.closed:
-            return
-        if may_speak_for_others(self.remote, site.limits.settings.proxy):
-            site.limits.release(self)
-            self.remote = self.holder = judge(site.guard, named)
-            site.limits.admit(self)
+    def lineReceived(self, line: bytes) -> None:
+        self._header_lines = self._header_lines + 1 if self.requests else 0
+        if self.requests:
+            if self._header_lines > _MAX_HEADER_LINES or _OVERLONG_HEADER.match(line):
+                self._refuse(431, "its headers are too large")
+            else:
+                HTTPChannel.lineReceived(self, line)
+        elif (
+            len(line) > _MAX_URL_BYTES or sum(map(line.count, b"/&;")) > _MAX_URL_PARTS
+        ):
+            self._refuse(414, "its URL is too long")
         else:
-            self._is_unknown_proxy = True
+            HTTPChannel.lineReceived(self, _ABSOLUTE_URL.sub(rb"\1 /", line))
 
-    def _stop_reading_if_full(self) -> None:
-        # While a request is answered, reading goes on only to notice a hang-up.
-        if len(self._inbox) > (0 if self.requests else MAX_HEAD_BYTES):
+    def lineLengthExceeded(self, line: bytes) -> None:
+        self._refuse(431, "its headers are too large")
+
+    def allHeadersReceived(self) -> None:
+        if self.length is None:
+            self._refuse(411, "its body has no Content-Length")
+        elif self.length > _MAX_BODY_BYTES:
+            self._refuse(413, f"its body is over {_MAX_BODY_BYTES} bytes")
+        else:
+            HTTPChannel.allHeadersReceived(self)
+
+    def rawDataReceived(self, data: bytes) -> None:
+        HTTPChannel.rawDataReceived(self, data)
+        # Twisted would go on buffering for as long as the answer is not read.
+        if self._answering:
             self.transport.pauseProducing()
+
+    def readConnectionLost(self) -> None:
+        """The client has no more to say, but it may be waiting for its answer."""
+        if self.ends_with_input:
+            self.abort()
+        elif not self._answering:
+            self.loseConnection()
+
+    def writeConnectionLost(self) -> None:
+        self.abort()
+
+    def _refuse(self, code: int, why: str) -> None:
+        self.connections.note(self.holder, errors.BAD_REQUEST, why)
+        self.write(
+            b"HTTP/1.1 %d %b\r\nConnection: close\r\nContent-Type: application/json"
+            b'\r\n\r\n{"error": "refused, because %b"}\n'
+            % (code, HTTPStatus(code).phrase.encode(), why.encode())
+        )
+        self.loseConnection()
+
+    # Answering
+
+    def begin(self, holder: Verdict) -> bool:
+        """Note that a request has come. Say whether its *holder* is within quota."""
+        self._answering, self._moved_at = True, self.connections.clock.seconds()
+        self.connections.guard.busiest.requests[holder.origin] += 1
+        return not self.closed and self.connections.admit(self, holder)
+
+    def requestDone(self, request: Any) -> None:
+        self._answering = self.ends_with_input = False
+        self._idle_since = self._moved_at = self.connections.clock.seconds()
+        HTTPChannel.requestDone(self, request)
+
+    def run(self, steps: Steps) -> None:
+        """Take *steps* in the site's slices, and only while there is room to write."""
+        self.connections.work.cooperate(self._paced(steps))
+
+    def _paced(self, steps: Steps) -> Steps:
+        with closing(steps):
+            try:
+                while not self.closed:
+                    yield self.wait() if self.blocked else next(steps)
+            except StopIteration:
+                pass
+            except Exception:
+                self.connections.faults.report("sending a response")
+                self.abort()
+
+    def wait(self) -> Deferred[None]:
+        """Return a Deferred that fires on room to write, or on :meth:`wake`."""
+        self._waiting = self._waiting or Deferred()
+        return self._waiting
+
+    def wake(self) -> None:
+        waiting, self._waiting = self._waiting, None
+        if waiting:
+            waiting.callback(None)
 
     def pauseProducing(self) -> None:
         self.blocked = True
@@ -115,191 +281,44 @@ class Connection(HTTPChannel):
     def resumeProducing(self) -> None:
         self.blocked = False
         HTTPChannel.resumeProducing(self)
-        self._stop_reading_if_full()
         self.wake()
 
-    def readConnectionLost(self) -> None:
-        """The client has no more to say, but it may be waiting for its answer."""
-        self._input_has_ended = True
-        if self._ends_with_input:
-            self.abort()
-        elif not self.requests:
-            self.wake()
-
-    def writeConnectionLost(self) -> None:
-        self.abort()
-
-    def connectionLost(self, reason: Failure = connectionDone) -> None:
-        self.closed = True
-        self.site.limits.release(self)
-        self._steps.close()
-        self._answer = self._waiting = None
-        # A TLS transport would keep its producer, and that would be a cycle.
-        self.transport.unregisterProducer()
-        HTTPChannel.connectionLost(self, reason)
-
-    # Taking turns
-
-    def in_turn(self, job: Callable[[], None]) -> None:
-        """Call *job* in the holder's turn. The banned have one turn between them."""
-        self.site.turns.add(job, BANNED if self.holder.ban else self.holder.origin)
-
-    def wait(self) -> Deferred[None]:
-        """Return a Deferred that fires on room to write, or on :meth:`wake`."""
-        self._waiting = Deferred()
-        return self._waiting
-
-    def wake(self) -> None:
-        """Let work that is waiting go on, unless there is no room to write."""
-        if self.blocked:
-            return
-        waiting, self._waiting = self._waiting, None
-        if waiting is not None:
-            waiting.callback(None)
-
-    def _go_on(self, result: object = None) -> object:
-        if not self.closed:
-            self.in_turn(self._take_step)
-        return result
-
-    def _take_step(self) -> None:
-        """Do one step of :meth:`_serve`, and arrange for the next."""
-        if self.closed:
-            return
-        try:
-            step = next(self._steps)
-        except StopIteration:
-            return
-        except (ConnectionError, TimeoutError):
-            self.abort()
-        except Exception:
-            self.site.faults.report("sending a response")
-            self.abort()
-        else:
-            if step is None and self.blocked:
-                step = self.wait()
-            if step is None:
-                self._go_on()
-            else:
-                step.addBoth(self._go_on)
-
-    # Requests
-
-    def _serve(self) -> Steps:
-        """Read and answer requests, one after another, until the connection ends."""
-        while self.persistent:
-            if self._read_request():
-                while self.requests:
-                    answer, self._answer = self._answer, None
-                    if answer:
-                        yield from answer
-                    else:
-                        yield self.wait()  # A protocol's resource is answering.
-                if self._inbox:
-                    yield None  # A pipelined request waits for a turn of its own.
-            elif self._input_has_ended:
-                self.hang_up()
-            else:
-                self.transport.resumeProducing()
-                yield self.wait()
-
-    def _read_request(self) -> bool:
-        """Begin the next request. Return false if more of it must arrive."""
-        self._inbox = self._inbox.lstrip(b"\r\n")
-        head, blank_line, rest = self._inbox.partition(b"\r\n\r\n")
-        if not (blank_line or is_hopeless(head)):
-            return False
-        self._inbox = rest
-        head, self.refusal = screen(head)
-        HTTPChannel.dataReceived(self, head)
-        return True
-
-    def begin(self, request: Request) -> Verdict:
-        """Count a request whose head has been read, and return its visitor."""
-        guard, limits = self.site.guard, self.site.limits
-        proxies = limits.settings.proxy
-        if self.remote.host:
-            self.remote = guard.verdict(self.remote.host)
-        remote = self.remote
-        visitor = identify(guard, remote, request.requestHeaders, proxies)
-        if self._is_unknown_proxy and not remote.ban:
-            visitor = UNIDENTIFIED
-        # A client must not escape its own limits by a false forwarding header.
-        relays = remote.trusted or is_proxy(remote.host, proxies)
-        self.holder = visitor if relays else remote
-        guard.busiest.requests[self.holder.origin] += 1
-        if remote.ban:
-            self.persistent = False
-            request.setHeader(b"connection", b"close")
-        limits.busy(self)
-        share = _BUFFERS_BYTES // len(limits)
-        self.buffer_size = max(_SMALLEST_BUFFER, min(_LARGEST_BUFFER, share))
-        innermost(self.transport).bufferSize = self.buffer_size
-        return visitor
-
-    def run(self, answer: Steps) -> None:
-        """Work on the present request in turns, and only while there is room."""
-        self._answer = answer
-        self.wake()
-
-    def end_with_input(self) -> None:
-        """
-        Give up the present request as soon as the visitor has stopped sending.
-
-        A visitor who has left looks just like one who has closed only its sending
-        half. Most answers are cheap enough to send in either case.
-        """
-        self._ends_with_input = True
-        if self._input_has_ended:
-            self.abort()
-
-    def requestDone(self, request: Request) -> None:
-        self.holder, self._ends_with_input = self.remote, False
-        self.site.limits.idle(self)
-        HTTPChannel.requestDone(self, request)
-        self._stop_reading_if_full()
-        self.wake()
+    # Time-outs and bans
 
     @property
-    def is_mid_request(self) -> bool:
-        """Whether part of a request has arrived, and the rest is awaited."""
-        return bool(self._inbox and self.persistent)
+    def is_idle(self) -> bool:
+        """Whether it has no answer to make or to deliver."""
+        return not (self._answering or self._tcp.dataBuffer or self.blocked)
 
-    # Writing and closing
+    def check(self) -> None:
+        """End the connection if it has been banned or is too slow, or else go on."""
+        connections, holder = self.connections, self.holder
+        settings, now = connections.settings, connections.clock.seconds()
+        # The second number moves even while a slow reader drains one piece.
+        progress = (sum(x.sentLength for x in self.requests), self._tcp.offset)
+        if progress != self._progress:
+            self._progress, self._moved_at = progress, now
+        connections.checks.set(self, now + _CHECK_SECONDS)
+        if (
+            holder.host
+            and not holder.ban
+            and connections.guard.verdict(holder.host).ban
+        ):
+            self.abort()
+        elif self.is_idle and not self.transport.disconnecting:
+            if now - self._idle_since >= settings.header_timeout:
+                if self.requests:
+                    connections.note(holder, errors.SLOW_REQUEST)
+                self.loseConnection()
+        elif now - self._moved_at >= settings.stall_timeout:
+            why = f"nothing of the answer was read for {settings.stall_timeout:g} s"
+            connections.note(holder, errors.SLOW_READER, why)
+            self.abort()
 
-    def write(self, data: bytes) -> None:
-        self.written += len(data)
-        HTTPChannel.write(self, data)
 
-    def writeSequence(self, iovec: Any) -> None:
-        self.write(b"".join(iovec))
-
-    def writeHeaders(
-        self, version: bytes, code: bytes, reason: bytes, headers: Any
-    ) -> None:
-        # Twisted would bypass write(), and a run of HEAD requests would seem stalled.
-        lines = [b"%b %b %b" % (version, code, reason)]
-        for name, values in headers.getAllRawHeaders():
-            lines += [name + b": " + value for value in values]
-        self.write(b"\r\n".join(lines) + b"\r\n\r\n")
-
-    def undelivered(self) -> int:
-        """Return the bytes that the kernel has yet to deliver, as far as is known."""
-        return unacknowledged(self.transport)
-
-    def is_delivering(self) -> bool:
-        """Say whether the visitor has yet to read something that was written."""
-        return self.blocked or self.undelivered() > 0
-
-    def hang_up(self) -> None:
-        """Send what has been written, and then close."""
-        self.persistent = False
-        self._inbox = b""
-        self.loseConnection()
-
-    def abort(self) -> None:
-        """Close at once, and free the connection's place."""
-        if not self.closed:
-            self.closed = True
-            self.site.limits.release(self)
-            self.transport.abortConnection()
+def _layers(transport: Any) -> Iterator[Any]:
+    """Yield any wrappers, such as TLS and the PROXY protocol, and then the socket's."""
+    while isinstance(transport, ProtocolWrapper):
+        yield transport
+        transport = transport.transport
+    yield transport

@@ -1,36 +1,36 @@
 """``/levels/NAME.zip`` and ``/api/levels``."""
 
-from typing import IO, Any
+from typing import Any
 
 from gamelobby._guard import Tally
-from gamelobby.levels import Level, LevelLibrary, LevelResource, level_url
-from gamelobby.web._handlers import PIECE_BYTES, json_listing, parameters
-from gamelobby.web._kernel import can_sendfile, sendfile
+from gamelobby.levels import Level, LevelResource, level_url
+from gamelobby.lobby import Lobby
+from gamelobby.web._handlers import json_listing, parameters
 from gamelobby.web._request import Body, Request
 from gamelobby.web._resources import error_body
-
-# Below this size, a plain write costs less than preparing for sendfile.
-_SENDFILE_FROM_BYTES = 64 * 1024
 
 
 class Downloads(LevelResource):
     """
-    The level resource as this site runs it: counted, and in each visitor's turns.
+    The level resource, with counts and with the site's error pages.
 
     :ivar ended: The downloads that have ended, well or not, and their bytes.
     :ivar active: The number that are under way.
     """
 
-    def __init__(self, library: LevelLibrary) -> None:
-        super().__init__(library)
+    def __init__(self, lobby: Lobby) -> None:
+        super().__init__(lobby.levels)
         self.ended = Tally()
         self.active = 0
-        self._levels = library
+        self._lobby = lobby
 
     def index(self, request: Request) -> Body:
         """Answer ``/api/levels``."""
         parameters(request)
-        folder = self._levels.levels_url or "/levels"
+        library = self._lobby.levels
+        # A proxy may serve the site under a path that we have not been told.
+        root = self._lobby.site_url or ("" if request.is_direct else "..")
+        folder = library.levels_url or f"{root}/levels"
         levels = (
             {
                 "name": level.name,
@@ -38,7 +38,7 @@ class Downloads(LevelResource):
                 "sha256": level.sha256,
                 "url": level_url(folder, level.name),
             }
-            for level in self._levels.served()
+            for level in library.served()
         )
         return json_listing(request, "levels", levels)
 
@@ -46,27 +46,12 @@ class Downloads(LevelResource):
         return error_body(request, code, message)
 
     def send(self, request: Any, level: Level, start: int, end: int) -> None:
-        file = level.open()
-
         def count(_: object) -> None:
-            file.close()
             self.active -= 1
             self.ended.add(request.sentLength)
 
+        ended = request.notifyFinish().addErrback(lambda _: None)
+        super().send(request, level, start, end)
+        request.drop_head()
         self.active += 1
-        request.notifyFinish().addBoth(count)
-        request.respond(_contents(request, file, start, end))
-
-
-def _contents(request: Request, file: IO[bytes], start: int, end: int) -> Body:
-    connection = request.channel
-    if end - start > _SENDFILE_FROM_BYTES and can_sendfile(connection.transport):
-        yield from sendfile(request, file, start, end)
-        return
-    file.seek(start)
-    while start < end:
-        size = max(PIECE_BYTES, connection.buffer_size // 2)
-        if not (data := file.read(min(size, end - start))):
-            raise EOFError("the file is shorter than it was")
-        start += len(data)
-        yield data
+        ended.addCallback(count)

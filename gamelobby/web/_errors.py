@@ -35,7 +35,7 @@ GAVE_WAY = Reason(
 BAD_REQUEST = Reason(
     "bad-request",
     "refused, because {detail}",
-    "Send an ordinary HTTP request, without a body.",
+    "Send an ordinary HTTP request.",
 )
 SLOW_REQUEST = Reason(
     "slow-request",

@@ -9,24 +9,19 @@ import attrs
 from gamelobby._guard import Reason
 from gamelobby.lobby import Lobby
 from gamelobby.registry import Listing
-from gamelobby.tools import Periodic
+from gamelobby.tools import FairTable, Periodic
 from gamelobby.web import _errors as errors
-from gamelobby.web._connection import Connection
+from gamelobby.web._connection import Connection, Connections
 from gamelobby.web._errors import HTTPError
 from gamelobby.web._games import GamesAPI, Selection
 from gamelobby.web._handlers import ITEMS_PER_TURN, json_array, parameters
-from gamelobby.web._kernel import limit_send_buffer
 from gamelobby.web._request import Body, Request
-from gamelobby.web._sharing import Places
-from gamelobby.web._visitors import is_exempt
 
 _MERGE_SECONDS = 0.25
 _KEEP_ALIVE_SECONDS = 15
 # A stream is dropped once changes have waited this long, or this many are waiting.
 _BEHIND_SECONDS = 10
 _BEHIND_CHANGES = 40_000
-# Left to itself, the kernel would buffer megabytes for a visitor who has stopped.
-_SEND_BUFFER = 128 * 1024
 
 _OPENING = b"retry: 1000\nevent: snapshot\ndata: "
 
@@ -63,7 +58,7 @@ class _Stream:
 
     def needs_keep_alive(self) -> bool:
         # Something must move within the stall time-out, however short that is.
-        stall_timeout = self.connection.site.limits.settings.stall_timeout
+        stall_timeout = self.connection.connections.settings.stall_timeout
         return self.quiet >= min(_KEEP_ALIVE_SECONDS, stall_timeout / 3)
 
     def is_behind(self, now: float) -> bool:
@@ -79,8 +74,9 @@ class _Stream:
 class EventsAPI:
     """The open event streams, and the changes that they have yet to be sent."""
 
-    def __init__(self, lobby: Lobby, games: GamesAPI) -> None:
-        self.streams: Places[_Stream] = Places()
+    def __init__(self, lobby: Lobby, games: GamesAPI, connections: Connections) -> None:
+        self.streams: FairTable[_Stream, None] = FairTable(0)
+        self._connections = connections
         self._clock = lobby.reactor
         self._games = games
         self._batch: _Batch | None = None
@@ -100,35 +96,41 @@ class EventsAPI:
         stream = _Stream(request.channel, None if brief == b"1" else selection)
         if request.method == b"GET":
             self._admit(stream)
-            request.notifyFinish().addBoth(lambda _: self.streams.discard(stream))
+            request.notifyFinish().addBoth(lambda _: self.streams.pop(stream))
         request.setHeader(b"content-type", b"text/event-stream")
         request.setHeader(b"cache-control", b"no-store")
         request.setHeader(b"x-accel-buffering", b"no")
         return self._send(stream)
 
     def _admit(self, stream: _Stream) -> None:
-        connection = stream.connection
-        holder, limits = connection.holder, connection.site.limits
-        own = len(self.streams.held_by(holder))
-        if own >= limits.settings.max_address_streams and not is_exempt(holder):
-            limits.note(holder, errors.TOO_MANY_STREAMS, own)
+        connections, streams = self._connections, self.streams
+        holder, settings = stream.connection.holder, connections.settings
+        owner = connections.visitors.owner(holder, stream)
+        own = streams.shares[owner]
+        if own >= settings.max_address_streams and connections.visitors.has_quota(
+            holder
+        ):
+            connections.note(holder, errors.TOO_MANY_STREAMS, own)
             raise HTTPError(429, "too many event streams")
-        if len(self.streams) >= limits.settings.max_streams:
-            if (displaced := self.streams.displaced_by(holder)) is None:
-                limits.note(holder, errors.SITE_FULL, "event streams")
-                raise HTTPError(429, "too many event streams")
+        # Equals must not displace each other, since each would connect again at once.
+        is_owed_room = holder.trusted or streams.shares.is_owed_room(owner)
+        if len(streams) >= settings.max_streams and not is_owed_room:
+            connections.note(holder, errors.SITE_FULL, "event streams")
+            raise HTTPError(429, "too many event streams")
+        streams.capacity = settings.max_streams
+        for displaced, _ in streams.put(stream, None, owner):
             self._drop(displaced, errors.GAVE_WAY, "event streams")
-        self.streams.put(stream, holder)
-        limit_send_buffer(connection.transport, _SEND_BUFFER)
-        connection.end_with_input()
+        stream.connection.ends_with_input = True
+        # A visitor who has left already is noticed only by reading again.
+        stream.connection.transport.resumeProducing()
         self._listening = True
         self._timer.start()
 
     def _drop(self, stream: _Stream, reason: Reason, detail: str) -> None:
         connection = stream.connection
-        connection.site.limits.note(connection.holder, reason, detail)
+        self._connections.note(connection.holder, reason, detail)
         connection.abort()
-        self.streams.discard(stream)
+        self.streams.pop(stream)
 
     def _changed(self, id: int, before: Listing | None, after: Listing | None) -> None:
         if not self._listening:
@@ -146,7 +148,7 @@ class EventsAPI:
         if not self.streams:
             self._listening = False
             self._timer.stop()
-        for stream in self.streams:
+        for stream in list(self.streams):
             stream.quiet += _MERGE_SECONDS
             if batch:
                 stream.batches.append(batch)

@@ -1,5 +1,6 @@
 """Where the site listens. Ports are bound at once, so that a failure is one line."""
 
+import os
 import socket
 from collections.abc import Sequence
 from typing import Any
@@ -7,22 +8,18 @@ from typing import Any
 from twisted.internet.defer import Deferred, gatherResults, maybeDeferred
 from twisted.internet.endpoints import serverFromString
 from twisted.internet.error import CannotListenError
-from twisted.internet.interfaces import IReactorSocket, IReadDescriptor
+from twisted.internet.interfaces import IReactorSocket
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from gamelobby._guard import join_host_port
 from gamelobby.errors import ConfigError
 from gamelobby.net import bind_all
-from gamelobby.web._kernel import connection_ceiling
 from gamelobby.web._settings import HTTPSettings
-from gamelobby.web._site import LimitedSite
+from gamelobby.web._site import Site
 from gamelobby.web._tls import Certificate, secured
 
 _log = Logger()
-
-# Accepting this many connections takes about a millisecond.
-_ACCEPTS_PER_TURN = 8
 
 _BROWSABLE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _ENDPOINT_KINDS = {"ssl": "https", "tls": "https", "haproxy": "haproxy"}
@@ -32,13 +29,17 @@ class Ports:
     """
     The site's listening ports.
 
-    :ivar certificate: What ``--http-tls-port`` presents, if there is such a port.
+    :param certificate: What ``--http-tls-port`` presents, if there is such a port.
     """
 
     def __init__(
-        self, reactor: Any, interfaces: Sequence[str], site: LimitedSite
+        self,
+        reactor: Any,
+        interfaces: Sequence[str],
+        site: Site,
+        certificate: Certificate | None,
     ) -> None:
-        self.certificate: Certificate | None = None
+        self._certificate = certificate
         self._reactor = reactor
         self._interfaces = interfaces
         self._site = site
@@ -55,12 +56,8 @@ class Ports:
 
         :param flexible: Whether another port will do if *usual_port* is taken.
         """
-        if settings.tls_port is not None:
-            self.certificate = Certificate(settings)
-        elif settings.cert or settings.key:
-            raise ConfigError("http-cert and http-key need http-tls-port")
         if self._is_real:
-            self._site.limits.ceiling = connection_ceiling()
+            self._site.connections.open_files = max(0, os.sysconf("SC_OPEN_MAX"))
 
         if settings.port is not None:
             self._listen_on_port(settings.port, self._site, "http")
@@ -71,16 +68,14 @@ class Ports:
                 if not flexible:
                     raise
                 self._listen_on_port(0, self._site, "http")
-        if self.certificate and settings.tls_port is not None:
-            factory = secured(self._site, self.certificate)
+        if self._certificate and settings.tls_port is not None:
+            factory = secured(self._site, self._certificate)
             self._listen_on_port(settings.tls_port, factory, "https")
         for description in settings.endpoint:
             if self._is_real:
                 self._listen_on_endpoint(description)
             elif "systemd:" not in description.lower():
                 self._parse(description)
-        for port in filter(IReadDescriptor.providedBy, self._ports):
-            _accept_few_at_once(port)
         plain = (x.getHost() for x, kind in self._ports.items() if kind == "http")
         return next((each.port for each in plain if hasattr(each, "port")), None)
 
@@ -128,17 +123,6 @@ class Ports:
             raise _cannot_listen(description, outcome[0].getErrorMessage())
         prefix = description.lower().partition(":")[0]
         self._ports[outcome[0]] = _ENDPOINT_KINDS.get(prefix, "http")
-
-
-def _accept_few_at_once(port: Any) -> None:
-    """Keep a port from accepting ever more in each turn while connections pour in."""
-    accept = port.doRead
-
-    def accept_few() -> Any:
-        port.numberAccepts = _ACCEPTS_PER_TURN
-        return accept()
-
-    port.doRead = accept_few
 
 
 def _cannot_listen(description: str, why: object) -> ConfigError:

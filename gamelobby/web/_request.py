@@ -2,18 +2,17 @@
 
 from collections.abc import Generator
 from contextlib import closing
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from twisted.internet.address import IPv4Address, IPv6Address
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IPullProducer
 from twisted.python.failure import Failure
 from twisted.web import server
 from twisted.web.http_headers import Headers
 
-from gamelobby._guard import UNIDENTIFIED, AddressView, Scope, Verdict
-
-if TYPE_CHECKING:
-    from gamelobby.web._connection import Connection, Steps
+from gamelobby._guard import UNIDENTIFIED, AddressView, Scope, Verdict, unmapped
+from gamelobby.web._connection import Connection, Steps
 
 # A long response. It yields bytes to send, a Deferred to wait for, or None merely
 # to end its turn. It is closed if the visitor goes away. Every connection may be
@@ -23,17 +22,36 @@ Body = Generator[bytes | Deferred[Any] | None, None, None]
 
 class Request(server.Request):
     """
-    A request that knows its visitor, and whose answer is sent in that visitor's turns.
+    A request that knows its visitor, and is answered in the site's slices of time.
+
+    ``getClientAddress`` gives the visitor's address if that is known, and otherwise
+    that of the socket's other end.
 
     :ivar visitor: The guard's verdict on whoever asks, seen through known proxies.
+    :ivar holder: The verdict on whoever the bans and limits apply to.
+    :ivar within_quota: Whether the holder may have one more request under way.
     """
 
-    channel: "Connection"
+    channel: Connection
+    site: Any
     visitor: Verdict = UNIDENTIFIED
+    holder: Verdict = UNIDENTIFIED
+    within_quota = True
 
     def process(self) -> None:
-        self.visitor = self.channel.begin(self)
+        connection, peer = self.channel, getattr(self.client, "host", None)
+        self.visitor, self.holder = connection.connections.visitors.identify(
+            connection.remote, peer, self.requestHeaders
+        )
+        host = self.visitor.host or connection.remote.host
+        if host and host != peer:
+            self.client = (IPv6Address if ":" in host else IPv4Address)("TCP", host, 0)
+        self.within_quota = connection.begin(self.holder)
+        connection.run(self._process())
+
+    def _process(self) -> Steps:
         server.Request.process(self)
+        yield None
 
     def parseCookies(self) -> None:
         """Leave the cookies until one is asked for. Parsed, they take much memory."""
@@ -43,23 +61,26 @@ class Request(server.Request):
         return server.Request.getCookie(self, key)
 
     @property
+    def is_direct(self) -> bool:
+        """Whether it is known to have come by no proxy."""
+        host = self.visitor.host
+        return host is not None and host == self.channel.remote.host
+
+    @property
     def view(self) -> AddressView:
         """How the games' addresses look from where the visitor is."""
-        connection, visitor = self.channel, self.visitor
-        is_direct = visitor.host is not None and visitor.host == connection.socket_host
-        if is_direct or visitor.scope is Scope.LOOPBACK:
-            return connection.site.guard.view(visitor, connection.contacted)
         # The address that a proxy contacted is not the visitor's way in.
-        return connection.site.guard.view(visitor, "")
+        is_way_in = self.is_direct or self.visitor.scope is Scope.LOOPBACK
+        contacted = unmapped(getattr(self.host, "host", "")) if is_way_in else ""
+        return self.channel.connections.guard.view(self.visitor, contacted)
+
+    def drop_head(self) -> None:
+        """Forget the headers and the query, which a slow reader would keep long."""
+        self.requestHeaders, self.uri, self.args = Headers(), self.path, {}
 
     def respond(self, body: bytes | Body) -> None:
-        """
-        Send *body*, no faster than it is read, and then finish.
-
-        The request's headers and query are dropped, since a slow reader would keep
-        them long. So *body* must not need them.
-        """
-        self.requestHeaders, self.uri, self.args = Headers(), self.path, {}
+        """Drop the head, send *body* no faster than it is read, and then finish."""
+        self.drop_head()
         if isinstance(body, bytes):
             # An empty 304 must not claim a length of 0, since caches may believe it.
             if self.code not in (204, 304):
@@ -71,7 +92,7 @@ class Request(server.Request):
         else:
             self.channel.run(self._send(body))
 
-    def _send(self, body: Body) -> "Steps":
+    def _send(self, body: Body) -> Steps:
         with closing(body):
             for step in body:
                 if isinstance(step, bytes):
@@ -81,14 +102,14 @@ class Request(server.Request):
         self.finish()
 
     def registerProducer(self, producer: Any, streaming: bool) -> None:
-        """Run a pull producer in the visitor's turns, and not in Twisted's own."""
+        """Run a pull producer in the site's slices. Twisted's own would take 10 ms."""
         if streaming:
             server.Request.registerProducer(self, producer, streaming)
         else:
-            self.producer = producer
+            self.producer, self.streamingProducer = producer, False
             self.channel.run(self._pull(producer))
 
-    def _pull(self, producer: IPullProducer) -> "Steps":
+    def _pull(self, producer: IPullProducer) -> Steps:
         while self.producer is producer:
             producer.resumeProducing()
             yield None
@@ -96,6 +117,6 @@ class Request(server.Request):
     def connectionLost(self, reason: Failure) -> None:
         # The producer refers to this request, so keeping it would make a cycle.
         producer, self.producer = self.producer, None
-        if producer is not None and not getattr(self, "streamingProducer", False):
+        if producer is not None and not self.streamingProducer:
             producer.stopProducing()
         server.Request.connectionLost(self, reason)

@@ -1,11 +1,12 @@
 """The resources of the site's tree, and what each does before it answers."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from twisted.web.resource import IResource, Resource, getChildForRequest
 from twisted.web.server import NOT_DONE_YET
 
+from gamelobby._guard import BANNED
 from gamelobby.web._errors import HTTPError
 from gamelobby.web._handlers import content_policy, is_fresh, to_json
 from gamelobby.web._request import Body, Request
@@ -45,16 +46,20 @@ class _Guarded(Resource):
         self._for_all = for_all
 
     def render(self, request: Any) -> Any:
-        site = request.site
+        connections, holder = request.site.connections, request.holder
         for name, value in self._headers.items():
             request.setHeader(name, value)
         try:
-            site.limits.check_request(request.channel, self._for_all)
+            if not request.within_quota:
+                raise HTTPError(429, "too many requests at once")
+            if holder.ban and not self._for_all:
+                connections.note(holder, BANNED, holder.ban.reason)
+                raise HTTPError(403, "this address is banned; see /why")
             self._answer(request)
         except HTTPError as error:
             request.respond(error_body(request, error.code, str(error)))
         except Exception:
-            site.faults.report("answering a request")
+            connections.faults.report("answering a request")
             if not request.startedWriting:
                 request.respond(error_body(request, 500, "internal error"))
             elif not request.finished:
@@ -156,5 +161,5 @@ def error_body(request: Request, code: int, message: str) -> bytes:
     if not request.path.startswith(b"/api/"):
         request.setHeader(b"vary", b"Accept")
         if b"text/html" in (request.getHeader(b"accept") or b"").lower():
-            return request.channel.site.error_page(request, message)
+            return cast(bytes, request.site.error_page(request, message))
     return to_json(request, {"error": message})

@@ -13,6 +13,7 @@ from gamelobby.errors import ConfigError
 from gamelobby.interfaces import Health, IPart
 from gamelobby.lobby import Lobby
 from gamelobby.tools import BasePart
+from gamelobby.web._connection import Connections
 from gamelobby.web._downloads import Downloads
 from gamelobby.web._events import EventsAPI
 from gamelobby.web._games import GamesAPI
@@ -23,7 +24,8 @@ from gamelobby.web._ports import Ports
 from gamelobby.web._request import Request
 from gamelobby.web._resources import Folder, HandlerResource, MountedResource
 from gamelobby.web._settings import HTTPSettings
-from gamelobby.web._site import LimitedSite
+from gamelobby.web._site import Site
+from gamelobby.web._tls import Certificate
 
 
 class WebService(BasePart, MultiService):
@@ -48,10 +50,10 @@ class WebService(BasePart, MultiService):
         site_settings: SiteSettings | None = None,
     ) -> None:
         MultiService.__init__(self)
-        self._wall = lobby.wall
-        self._downloads = downloads = Downloads(lobby.levels)
+        self._downloads = downloads = Downloads(lobby)
+        self._connections = Connections(lobby.reactor, lobby.guard, settings)
         games = GamesAPI(lobby, protocols)
-        self._events = EventsAPI(lobby, games)
+        self._events = EventsAPI(lobby, games, self._connections)
         self.pages = pages = WebPages(lobby, site_settings or SiteSettings())
         pages.setServiceParent(self)
         monitoring = Monitoring(lobby, parts)
@@ -74,32 +76,35 @@ class WebService(BasePart, MultiService):
         their_apis = {name: _json_resource(each) for name, each in lobby.apis.items()}
         theirs = {name: MountedResource(each) for name, each in lobby.routes.items()}
         tree = _folder("/", {**root, "api": _folder("/api/", api, their_apis)}, theirs)
-        self._site = LimitedSite(
-            tree, lobby.reactor, lobby.guard, settings, pages.error
-        )
-        self._ports = Ports(lobby.reactor, lobby.interfaces, self._site)
+        site = Site(tree, self._connections, pages.error)
+        self._certificate = None
+        if settings.tls_port is not None:
+            self._certificate = Certificate(lobby.reactor, lobby.wall, settings)
+            self._certificate.setServiceParent(self)
+        elif settings.cert or settings.key:
+            raise ConfigError("http-cert and http-key need http-tls-port")
+        self._ports = Ports(lobby.reactor, lobby.interfaces, site, self._certificate)
         lobby.http_port = self._ports.listen(settings, usual_port, flexible)
 
     def startService(self) -> None:
         MultiService.startService(self)
-        self._site.start()
+        self._connections.checks.start()
         self._ports.announce()
 
     def stopService(self) -> Deferred[Any]:
-        self._site.stop()
+        self._connections.stop()
         self._events.stop()
         return gatherResults([self._ports.close(), MultiService.stopService(self)])
 
     def health(self) -> Health:
         if not self.running:
             return Health("down", "not listening")
-        certificate = self._ports.certificate
-        return certificate.health(self._wall()) if certificate else Health()
+        return self._certificate.health() if self._certificate else Health()
 
     def metrics(self) -> Iterable[Metric]:
         downloads = self._downloads
         gauges = {
-            "http_connections": ("Open connections.", len(self._site.limits)),
+            "http_connections": ("Open connections.", len(self._connections)),
             "http_event_streams": ("Open event streams.", len(self._events.streams)),
             "active_downloads": ("Level downloads under way.", downloads.active),
         }
@@ -113,9 +118,14 @@ class WebService(BasePart, MultiService):
         )
 
     def reconfigure(self, settings: HTTPSettings) -> None:
-        self._site.limits.settings = settings
-        if self._ports.certificate:
-            self._ports.certificate.reload(settings)
+        self._connections.reconfigure(settings)
+        if self._certificate:
+            self._certificate.settings = settings
+
+    def reload_certificate(self) -> None:
+        """Read the certificate's files again, or raise ``ConfigError``."""
+        if self._certificate:
+            self._certificate.renew()
 
 
 def _folder(

@@ -20,7 +20,7 @@ class HTTPSettings(PartSettings):
     )
     cert: Path | None = setting(
         None,
-        "The certificate with its chain, as PEM. A reload reads it again.",
+        "The certificate with its chain, as PEM. A renewal is noticed.",
         metavar="FILE",
         live=True,
     )

@@ -5,7 +5,7 @@ The *remote* is the other end of a connection. The *visitor* is whoever made a
 request. They are the same unless the remote is a proxy.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from twisted.web.http_headers import Headers
 
@@ -24,47 +24,83 @@ _FORWARDING = (b"x-forwarded-for", b"forwarded", b"x-real-ip")
 _MAX_HOPS = 16
 
 
-def is_proxy(host: str | None, proxies: Sequence[Network]) -> bool:
-    """Say whether ``--http-proxy`` names an address."""
-    return any(within(host, network) for network in proxies)
+class Visitors:
+    """
+    The site's rules on whom to believe, and whom to limit.
 
+    :ivar proxies: The ranges that ``--http-proxy`` names.
+    """
 
-def is_exempt(verdict: Verdict) -> bool:
-    """Say whether quotas are waived. Any number of people may be unidentified."""
-    return verdict.trusted or verdict is UNIDENTIFIED
+    def __init__(self, guard: Guard, proxies: Sequence[Network]) -> None:
+        self.proxies = proxies
+        self._guard = guard
 
-
-def may_speak_for_others(remote: Verdict, proxies: Sequence[Network]) -> bool:
-    """Say whether to believe the address that *remote* gives by the PROXY protocol."""
-    is_local = remote is UNIDENTIFIED or remote.scope is Scope.LOOPBACK
-    is_known = is_local or remote.trusted or is_proxy(remote.host, proxies)
-    return is_known and not remote.ban
-
-
-def judge(guard: Guard, address: object) -> Verdict:
-    """Return the verdict on a Twisted address, which may be a unix socket's."""
-    try:
-        return guard.verdict(parse_host(getattr(address, "host", "")))
-    except ValueError:
-        return UNIDENTIFIED
-
-
-def identify(
-    guard: Guard, remote: Verdict, headers: Headers, proxies: Sequence[Network]
-) -> Verdict:
-    """Return the verdict on the visitor whose request has these *headers*."""
-    if remote.ban or not any(map(headers.hasHeader, _FORWARDING)):
-        return remote
-    if not is_proxy(remote.host, proxies):
-        return UNIDENTIFIED
-    # Each proxy appends the address that connected to it. So the visitor is the last
-    # address that is not a proxy's, and the visitor wrote whatever stands before.
-    chain = b",".join(headers.getRawHeaders(b"x-forwarded-for", [])).split(b",")
-    for hop in reversed(chain[-_MAX_HOPS:]):
+    def judge(self, host: str | None) -> Verdict:
+        """Return the verdict on what should be an IP address."""
         try:
-            host = parse_host(split_host_port(hop.decode().strip(), 1)[0])
+            return self._guard.verdict(parse_host(host or ""))
         except ValueError:
             return UNIDENTIFIED
-        if not is_proxy(host, proxies):
-            break
-    return guard.verdict(host)
+
+    def has_quota(self, who: Verdict) -> bool:
+        """Say whether the limits for one address apply. A proxy is many people."""
+        return not (self._may_relay(who) and not who.ban)
+
+    def owner(self, who: Verdict, own: Hashable) -> Hashable:
+        """
+        Return the owner under which to put something of *who*'s in a fair table.
+
+        The trusted and the named proxies get *own*, which nothing else has. So they
+        never hold more than a stranger, and are not the ones who give way.
+        """
+        return own if who.trusted or self._is_proxy(who) else who.origin
+
+    def identify(
+        self, remote: Verdict, peer: str | None, headers: Headers
+    ) -> tuple[Verdict, Verdict]:
+        """
+        Return a request's visitor, and whom the bans and limits apply to.
+
+        The second is the remote if the visitor is unknown, so that a false header
+        gains nothing.
+
+        :param peer: The transport's peer, which a PROXY header may have changed.
+        """
+        remote, named = self.judge(remote.host), self.judge(peer)
+        if named.host != remote.host:
+            if remote.ban or not self._may_relay(remote):
+                return UNIDENTIFIED, remote
+            remote = named
+        if remote.ban or not any(map(headers.hasHeader, _FORWARDING)):
+            return remote, remote
+        visitor = self._forwarded(headers) if self._is_proxy(remote) else UNIDENTIFIED
+        is_own_header = visitor is UNIDENTIFIED and not self._may_relay(remote)
+        return visitor, remote if is_own_header else visitor
+
+    def _forwarded(self, headers: Headers) -> Verdict:
+        # Each proxy appends the address that connected to it. So the visitor is the
+        # last address that is not a proxy's, and wrote whatever stands before.
+        chain = b",".join(headers.getRawHeaders(b"x-forwarded-for", [])).split(b",")
+        for hop in reversed(chain[-_MAX_HOPS:]):
+            if not self._is_proxy(visitor := self._judge_header(hop)):
+                break
+        # A proxy that sets only X-Real-IP passes on the visitor's own X-Forwarded-For.
+        # So a claim to be trusted or local needs both to agree.
+        if (visitor.trusted or visitor.scope is not Scope.PUBLIC) and not visitor.ban:
+            for value in headers.getRawHeaders(b"x-real-ip", []):
+                if (real := self._judge_header(value)).host != visitor.host:
+                    return visitor if self._is_proxy(real) else UNIDENTIFIED
+        return visitor
+
+    def _judge_header(self, value: bytes) -> Verdict:
+        try:
+            return self.judge(split_host_port(value.decode().strip(), 1)[0])
+        except ValueError:
+            return UNIDENTIFIED
+
+    def _is_proxy(self, who: Verdict) -> bool:
+        return any(within(who.host, network) for network in self.proxies)
+
+    def _may_relay(self, who: Verdict) -> bool:
+        is_local = who is UNIDENTIFIED or who.scope is Scope.LOOPBACK
+        return is_local or who.trusted or self._is_proxy(who)

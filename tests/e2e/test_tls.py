@@ -72,8 +72,8 @@ def test_the_chain_is_sent_and_a_reload_renews_it(https, tmp_path, keep):
     assert fetch(early, "/levels/big.zip") == (200, content)
 
     (tmp_path / "fullchain.pem").write_bytes(b"")
-    server.admin("reload")
-    server.expect("Kept the old certificate")
+    refused = server.admin("reload")
+    assert refused.returncode and "holds no certificate" in refused.stderr
     assert keep(connect(server)).getpeercert(True) == second
 
 
@@ -99,9 +99,8 @@ def test_tls_counts_as_three_and_junk_frees_its_place(https, tmp_path, keep):
         stream = keep(connect(server, source=source))
         stream.sendall(b"GET /api/events HTTP/1.0\r\n\r\n")
         assert stream.recv(12) == b"HTTP/1.0 200"
-    with pytest.raises(OSError):
-        connect(server, source="127.0.0.4")
-    assert "connections are in use" in server.admin("why", "127.0.0.4").stdout
+    keep(connect(server, source="127.0.0.4"))
+    assert "connections were in use" in server.admin("why", "127.0.0.2").stdout
 
 
 def test_haproxy_names_the_real_client(twistd):

@@ -12,7 +12,14 @@ _PEM = serialization.Encoding.PEM
 class Issued:
     """A certificate and its key. Without an issuer, it is a root."""
 
-    def __init__(self, name, issuer=None, *, expires=datetime(2120, 1, 1)):
+    def __init__(
+        self,
+        name,
+        issuer=None,
+        *,
+        begins=datetime(1970, 1, 1),
+        expires=datetime(2120, 1, 1),
+    ):
         self._key = ec.generate_private_key(ec.SECP256R1())
         self._name = x509.Name.from_rfc4514_string(f"CN={name}")
         signer, public = issuer or self, self._key.public_key()
@@ -23,7 +30,7 @@ class Issued:
             self._name,
             public,
             x509.random_serial_number(),
-            datetime(1970, 1, 1),
+            begins,
             expires,
         )
         for extension, critical in (

@@ -31,9 +31,6 @@ def send(net, server, data):
         (b"GET http://localhost HTTP/1.1", 200),
         (b"GET http://localhost?q=a/b HTTP/1.1", 200),
         (b"GET http://localhost/wrong HTTP/1.1", 404),
-        (b"OPTIONS * HTTP/1.1", 204),
-        (b"\r\n\r\nGET /healthz HTTP/1.1", 200),
-        (b"GET /healthz HTTP/1.2", 200),
         (b"GET /healthz HTTP/1.1\r\nContent-Length: 00", 200),
         (b"GET /healthz HTTP/1.1\r\nRange: bytes=0-1", 200),
     ],
@@ -45,17 +42,11 @@ def test_unusual_requests_are_served(net, server, start, status):
 @pytest.mark.parametrize(
     ("start", "status", "why"),
     [
-        (b"GET * HTTP/1.1", 400, "its URL is malformed"),
-        (b"GET http://user@localhost/ HTTP/1.1", 400, "its URL is malformed"),
-        (b"CONNECT localhost:80 HTTP/1.1", 400, "its URL is malformed"),
-        (b"GET /a b HTTP/1.1", 400, "its first line is malformed"),
-        (b"GET / HTTP/2.0", 505, "it is not HTTP/1"),
-        (b"GET / HTTP/1.1\r\nHost : a", 400, "a header is malformed"),
-        (b"GET / HTTP/1.1\r\nA: b\r\n folded", 400, "a header is malformed"),
-        (b"GET / HTTP/1.1\r\nA: b\nContent-Length: 5", 400, "a header is malformed"),
-        (b"GET / HTTP/1.1\r\nHost: a\r\nHost: b", 400, "it has two Host headers"),
-        (b"GET / HTTP/1.1\r\nContent-Length: -1", 400, "is not a number"),
-        (b"GET / HTTP/1.1\r\nContent-Length: 18", 413, "it has a body"),
+        (b"POST / HTTP/1.1\r\nContent-Length: 16385", 413, "over 16384 bytes"),
+        (b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked", 411, "no Content-Length"),
+        (b"GET / HTTP/1.1\r\nContent-Length: " + b"9" * 5000, 431, "too large"),
+        (b"GET / HTTP/1.1\r\n" + b"A" * 101 + b": b", 431, "too large"),
+        (b"GET / HTTP/1.1\r\nA: b" + b"\r\n c" * 101, 431, "too large"),
         (b"GET /" + b"a" * 8000 + b" HTTP/1.1", 414, "its URL is too long"),
         (b"GET /?" + b"a&" * 70 + b" HTTP/1.1", 414, "its URL is too long"),
         (b"GET / HTTP/1.1" + b"\r\nA: b" * 101, 431, "its headers are too large"),
@@ -80,28 +71,6 @@ def test_https_on_the_plain_port_is_refused_at_once_and_explained(net, server):
     assert connection.closed and connection.response().status == 400
     (finding,) = findings(net, server, "100.9.9.9")
     assert "because it is HTTPS, on a port for plain HTTP" in finding["outcome"]
-
-
-def test_a_bad_head_is_answered_in_the_form_that_was_asked_for(net, server):
-    cookie = {"Accept": "text/html", "Cookie": "a" * 20_000}
-    page = get(net, server, "/", **cookie)
-    assert (page.status, page.headers.get_content_type()) == (431, "text/html")
-    connection = Connection(net, server).request("/", "HEAD", **cookie)
-    assert connection.response("HEAD").status == 431
-    assert connection.received.endswith(b"\r\n\r\n")
-
-
-def test_a_body_through_a_proxy_counts_against_the_visitor(net, server):
-    get(net, server, "/", "10.0.0.1", "POST", Content_Length=5, X_Forwarded_For=HOST)
-    (finding,) = findings(net, server, HOST)
-    assert finding["reason"] == "bad-request"
-
-
-@pytest.mark.parametrize("value", ["close", "TE, Close", "keep-alive,close"])
-def test_close_is_found_in_a_list(net, server, value):
-    connection = Connection(net, server).request("/healthz", Connection=value)
-    net.advance(1)
-    assert connection.closed and b" 200 " in connection.received
 
 
 @pytest.mark.parametrize(
@@ -164,3 +133,20 @@ def test_any_head_gets_an_answer_and_none_is_our_fault(net, server, middle):
     net.advance(0.3)
     assert re.match(rb"HTTP/1.1 [24]", connection.received)
     connection.transport.loseConnection()
+
+
+@pytest.mark.parametrize(
+    "start",
+    [b"GET /a b HTTP/1.1", b"\xff\0", b"GET / HTTP/1.1\r\nContent-Length: -1"],
+)
+def test_a_malformed_head_is_refused_and_the_last(net, server, start):
+    connection = send(net, server, start + b"\r\n\r\nGET / HTTP/1.1\r\n\r\n")
+    net.advance(1)
+    assert connection.closed
+    assert re.findall(rb"HTTP/1.1 (\d+)", connection.received) == [b"400"]
+
+
+def test_a_refused_body_is_not_asked_for(net, server):
+    headers = {"Expect": "100-continue", "Content_Length": 10**9}
+    connection = Connection(net, server).request("/", "POST", **headers)
+    assert connection.response().status == 413 and b" 100 " not in connection.received

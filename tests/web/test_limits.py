@@ -17,34 +17,6 @@ def server(net, tmp_path):
     )
 
 
-@pytest.mark.parametrize(
-    "header", ["Content-Length: 50000000", "Transfer-Encoding: chunked"]
-)
-def test_a_body_is_refused_before_it_is_read(net, server, header):
-    connection = Connection(net, server)
-    connection.transport.write(
-        f"POST / HTTP/1.1\r\nExpect: 100-continue\r\n{header}\r\n\r\n0\r\n\r\n".encode()
-    )
-    assert (
-        connection.response().status == 413 and connection.received.count(b"HTTP/") == 1
-    )
-
-
-@pytest.mark.parametrize(
-    "junk",
-    [
-        b"\xff\0\r\n\r\n",
-        b"GET / HTTP/1.1\r\nContent-Length: " + b"9" * 5000 + b"\r\n\r\n",
-    ],
-    ids=len,
-)
-def test_junk_just_closes_the_connection(net, server, junk):
-    connection = Connection(net, server)
-    connection.transport.write(junk)
-    net.advance(1)
-    assert connection.closed
-
-
 @pytest.mark.parametrize("method", ["POST", "PUT", "DELETE", "BREW"])
 def test_nothing_can_be_written(net, server, method):
     assert get(net, server, "/api/games", method=method).status == 405
@@ -59,6 +31,7 @@ def test_headers_must_arrive_in_time_for_each_request(net, server):
         assert not connection.closed
         connection.transport.write(b"Slow: yes\r\n")
         net.advance(1)
+    net.advance(1)
     assert connection.closed
 
 
@@ -72,17 +45,6 @@ def test_a_stalled_download_ends_and_a_slow_one_does_not(net, server):
     net.advance(25)
     assert stalled.closed
     assert slow.response().body == level_zip(10**6)
-
-
-def test_connections_are_limited_and_a_stranger_gives_way_to_the_trusted(net):
-    server = net.serve("--http-max-connections=40")
-    hosts = [HOST] * 17 + ["127.0.0.1"] * 25
-    connections = [Connection(net, server, host) for host in hosts]
-    net.advance(1)
-    assert [n for n, each in enumerate(connections) if each.closed] == [0, 16]
-    connections[1].transport.loseConnection()
-    net.advance(1)
-    assert get(net, server, "/healthz", HOST).status == 200
 
 
 def test_a_proxys_clients_are_limited_one_by_one(net, server):
@@ -113,6 +75,8 @@ def test_a_proxys_clients_are_limited_one_by_one(net, server):
         ("10.0.0.1", {"Forwarded": "for=10.0.0.2"}, "", False),
         ("10.0.0.2", {"X_Forwarded_For": "10.0.0.3"}, "", False),
         (HOST, {"X_Real_IP": "10.0.0.3"}, "", False),
+        ("10.0.0.1", {"X_Forwarded_For": "10.0.0.2", "X_Real_IP": HOST}, "", False),
+        ("10.0.0.1", {"X_Forwarded_For": HOST, "X_Real_IP": "10.0.0.2"}, HOST, False),
     ],
 )
 def test_who_is_believed(net, server, peer, headers, address, trusted):

@@ -1,14 +1,20 @@
 """What protocols add to the site, and what every route has in common."""
 
+from io import BytesIO
 from types import SimpleNamespace
 
 import pytest
 from twisted.application.service import Service
+from twisted.internet.error import ConnectionDone
+from twisted.internet.protocol import Protocol
+from twisted.protocols.basic import FileSender
+from twisted.python.failure import Failure
 from twisted.web.resource import Resource
+from twisted.web.server import NOT_DONE_YET
 
 from gamelobby.config import PartSettings
 from gamelobby.errors import ConfigError
-from tests.support import get
+from tests.support import Connection, get, metric
 
 HOST = "100.9.9.9"
 BROWSER = {"Accept": "text/html,application/xhtml+xml,*/*;q=0.8"}
@@ -90,3 +96,66 @@ def test_errors_are_pages_for_browsers_and_json_for_others(net):
         assert b"<a " in page.body and page.headers["Vary"] == "Accept"
         assert get(net, server, path, host, Accept="*/*").json()["error"]
     assert get(net, server, "/api/wrong", **BROWSER).json() == {"error": "not found"}
+
+
+class Echo(Resource):
+    def render(self, request):
+        request.setHeader(b"content-security-policy", b"default-src 'self'")
+        host = request.getClientAddress().host.encode()
+        return b" ".join([request.method, host, request.content.read()])
+
+
+def test_a_route_gets_any_method_a_body_and_its_own_headers(net):
+    server = net.serve("--no-potato", plugins=[Plugin(routes={"extra": Echo()})])
+    connection = Connection(net, server, HOST)
+    connection.request("/extra", "PUT", Content_Length=16384, Connection="close")
+    connection.transport.write(b"x" * 16384)
+    response = connection.response()
+    assert response.body == b"PUT 100.9.9.9 " + b"x" * 16384
+    assert response.headers.get_all("Content-Security-Policy") == ["default-src 'self'"]
+
+
+@pytest.mark.parametrize(
+    ("remote", "address"), [("10.0.0.1", b"2001:db8::1"), (HOST, b"100.9.9.9")]
+)
+def test_a_route_gets_the_visitors_address_only_from_a_named_proxy(
+    net, remote, address
+):
+    plugin = Plugin(routes={"extra": Echo()})
+    server = net.serve("--no-potato", "--http-proxy=10.0.0.1", plugins=[plugin])
+    response = get(net, server, "/extra", remote, X_Forwarded_For="2001:db8::1")
+    assert response.body.split() == [b"GET", address]
+
+
+def test_a_route_may_use_a_pull_producer(net):
+    content = b"0123456789" * 30_000
+
+    class Pulled(Resource):
+        def render(self, request):
+            sent = FileSender().beginFileTransfer(BytesIO(content), request)
+            sent.addCallback(lambda _: request.finish())
+            return NOT_DONE_YET
+
+    server = net.serve("--no-potato", plugins=[Plugin(routes={"extra": Pulled()})])
+    assert get(net, server, "/extra").body == content
+
+
+def test_a_connection_that_a_route_takes_over_is_no_longer_the_sites(net):
+    class Upgrade(Resource):
+        def render(self, request):
+            channel, transport = request.channel, request.channel.transport
+            transport.write(b"HTTP/1.1 101 Switching Protocols\r\n\r\n")
+            channel.connectionLost(Failure(ConnectionDone()))
+            transport.protocol = Protocol()
+            transport.protocol.dataReceived = transport.write
+            return NOT_DONE_YET
+
+    server = net.serve("--no-potato", plugins=[Plugin(routes={"extra": Upgrade()})])
+    connection = Connection(net, server, HOST).request("/extra")
+    net.advance(200)
+    server.admin("ban", HOST)
+    assert metric(net, server, "gamelobby_http_connections") == 1
+    server.stop()
+    connection.transport.write(b"still here")
+    net.advance(2)
+    assert connection.received.endswith(b"Protocols\r\n\r\nstill here")

@@ -1,8 +1,10 @@
 """The certificate's files, and an operator's mistakes with them."""
 
 from datetime import datetime
+from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives.serialization import Encoding
 from twisted.internet.endpoints import TCP4ClientEndpoint
 from twisted.internet.protocol import Factory, Protocol
 from twisted.internet.ssl import CertificateOptions
@@ -77,15 +79,67 @@ def test_a_mistake_in_the_options_is_named(net, tmp_path):
         net.serve(cert, "--http-tls-port=8443")
 
 
-def test_a_failed_renewal_shows_in_health_until_it_is_mended(net, serve, tmp_path, log):
-    server, renewed = serve(LEAF.pem, LEAF.key()), Issued("localhost", ISSUER)
-    (tmp_path / "cert.pem").write_bytes(renewed.pem)
-    server.admin("reload")
-    assert log.containing("Kept the old certificate: the key in")
-    assert http_health(net, server)["status"] == "degraded"
-    (tmp_path / "key.pem").write_bytes(renewed.key())
-    server.admin("reload")
+def presented(net, server):
+    host, client = net.host(), Protocol()
+    factory = Factory.forProtocol(lambda: client)
+    secured = TLSMemoryBIOFactory(CertificateOptions(), True, factory, host)
+    net.run(TCP4ClientEndpoint(host, server.address, 8443).connect(secured))
+    net.advance(0.5)
+    certificate = client.transport.getHandle().get_peer_certificate(
+        as_cryptography=True
+    )
+    client.transport.transport.abortConnection()
+    return certificate.public_bytes(Encoding.PEM)
+
+
+NEW = Issued("localhost", ISSUER)
+EARLY = Issued("localhost", ISSUER, begins=datetime(2119, 1, 1))
+LATE = Issued("localhost", ISSUER, expires=datetime(1970, 1, 1, 0, 0, 1))
+
+
+@pytest.mark.parametrize(
+    ("cert", "key", "why"),
+    [
+        (NEW.pem + ISSUER.pem, LEAF.key(), "is not that of the first certificate"),
+        (NEW.pem + ISSUER.pem[:-30], NEW.key(), "is cut short"),
+        (NEW.pem, NEW.key(), "is cut short"),
+        (EARLY.pem + ISSUER.pem, EARLY.key(), "is not valid yet"),
+        (LATE.pem + ISSUER.pem, LATE.key(), "has expired"),
+        (LEAF.pem + ISSUER.pem, b"junk", "holds no private key"),
+    ],
+    ids=["old key", "cut", "no issuer", "early", "late", "broken key"],
+)
+def test_a_bad_renewal_leaves_the_old_certificate_until_it_is_mended(
+    net, serve, tmp_path, log, cert, key, why
+):
+    def install(cert, key):
+        (tmp_path / "cert.pem").write_bytes(cert)
+        (tmp_path / "key.pem").write_bytes(key)
+        net.advance(30)
+        return presented(net, server), http_health(net, server)["status"]
+
+    server = serve(LEAF.pem + ISSUER.pem, LEAF.key())
+    assert install(cert, key) == (LEAF.pem, "degraded")
+    (warning,) = log.containing("Kept the old certificate")
+    assert why in warning
+    assert install(NEW.pem + ISSUER.pem, NEW.key()) == (NEW.pem, "ok")
+
+
+def test_a_key_that_only_root_may_read_is_trouble_once_it_is_renewed(
+    net, serve, tmp_path, monkeypatch
+):
+    def read_bytes(path, real=Path.read_bytes):
+        if path.name == "key.pem":
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    server = serve(LEAF.pem, LEAF.key())
+    monkeypatch.setattr(Path, "read_bytes", read_bytes)
+    net.advance(30)
     assert http_health(net, server)["status"] == "ok"
+    (tmp_path / "cert.pem").write_bytes(NEW.pem)
+    net.advance(30)
+    assert http_health(net, server)["status"] == "degraded"
 
 
 def test_an_expired_certificate_shows_in_health(net, serve):

@@ -155,8 +155,6 @@ class WebPages(MultiService):
         )
         if not found:
             request.notifyFinish().addErrback(lambda _: searching.cancel())
-            if self._searcher.has_long_queue:
-                request.channel.end_with_input()
             yield searching
         if isinstance(page := found.pop(), Failure):
             page.raiseException()

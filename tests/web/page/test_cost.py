@@ -82,17 +82,6 @@ def test_a_false_forwarding_header_earns_no_second_turn(net, server, searches):
     assert searches == ["first", "polite", "second"]
 
 
-def test_in_a_long_queue_a_visitor_who_stops_sending_has_left(net, server, searches):
-    waiting = ask(net, server, [f"/?q=x{n}" for n in range(10)])
-    net.advance(0.5)
-    for each in waiting:
-        # This is all that a server hears of a browser that has closed its socket.
-        each.transport.other.protocol.readConnectionLost()
-    net.advance(20)
-    assert len(searches) <= 5 and all(each.closed for each in waiting)
-    assert b"</html>" in waiting[0].received
-
-
 def test_nothing_is_searched_for_a_visitor_who_has_left(net, server, searches):
     ask(net, server, [f"/?q=x{n}" for n in range(10)], "100.9.0.1")
     net.advance(0.5)
