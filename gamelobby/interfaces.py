@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-import attrs
-from twisted.application.service import IService
 from zope.interface import Attribute, Interface
 
+from gamelobby.tools import Answer, Health, IPart
+
 if TYPE_CHECKING:
-    from prometheus_client import Metric
+    from twisted.application.service import IService
     from twisted.web.resource import IResource
 
     from gamelobby.levels import Level
@@ -31,25 +32,6 @@ __all__ = [
     "IRegistry",
     "ISavedRecords",
 ]
-
-
-@attrs.frozen
-class Health:
-    """How a part is doing. ``down`` turns ``/healthz`` into a 503."""
-
-    state: Literal["ok", "degraded", "down"] = "ok"
-    #: A few words on what is wrong. Anyone can read them.
-    detail: str = ""
-
-
-@attrs.frozen
-class Answer:
-    """What an admin command returns: data, and a way to lay it out for people."""
-
-    #: What ``--json`` prints.
-    data: Mapping[str, Any]
-    #: A function that turns the data into lines for a terminal.
-    render: Callable[[Any], str]
 
 
 class IRegistry(Interface):
@@ -157,6 +139,13 @@ class ILevelLibrary(Interface):
 
     levels_url: str | None = Attribute("The operator's ``--levels-url``, if any.")
 
+    def bundle(folder: str | os.PathLike[str]) -> None:
+        """
+        Offer a folder of levels that come with a protocol. Call it in ``makeService``.
+
+        The operator's levels replace them, and ``--no-bundled-levels`` leaves them out.
+        """
+
     def latest() -> dict[str, Level]:
         """Return the newest good version of each level, by key."""
 
@@ -251,26 +240,6 @@ class ILobby(Interface):
 
     def shut_down() -> None:
         """Stop the whole server cleanly, with exit status 0."""
-
-
-class IPart(Interface):
-    """What a service offers to the operator."""
-
-    def health() -> Health:
-        """Return the state for ``/healthz``."""
-
-    def metrics() -> Iterable[Metric]:
-        """Return prometheus_client metrics for ``/metrics``."""
-
-    def commands() -> Mapping[str, Callable[..., Any]]:
-        """
-        Return ``gamelobby admin`` commands by name. Each takes its arguments as text,
-        and returns an :class:`Answer` or plain text, or raises ``CommandError``. It
-        may be async. One named ``status`` adds to ``admin status``.
-        """
-
-    def reconfigure(settings: Any) -> None:
-        """Take on reloaded settings, or raise ``ConfigError``."""
 
 
 class IProtocolPlugin(Interface):

@@ -8,20 +8,39 @@ from typing import Any
 
 from twisted.application.service import MultiService
 from twisted.internet.defer import Deferred
+from twisted.internet.interfaces import IReactorFDSet
 from twisted.logger import Logger
 from twisted.web.resource import IResource
-from zope.interface import implementer
+from zope.interface import classImplements, implementer
 
 from gamelobby._guard import Guard
 from gamelobby._store import SavedRecords, Store
 from gamelobby.errors import ConfigError
-from gamelobby.interfaces import ILobby
+from gamelobby.interfaces import (
+    IDirectory,
+    ILevelLibrary,
+    ILobby,
+    IRegistry,
+    ISavedRecords,
+)
 from gamelobby.levels import LevelLibrary, LevelSettings
-from gamelobby.net import DatagramServer, GuardSettings, Listener, ReaderGroup
+from gamelobby.net import (
+    DatagramServer,
+    GuardSettings,
+    Listener,
+    SimulatedSockets,
+    Sockets,
+)
 from gamelobby.registry import Directory, Registry, Saver
 from gamelobby.tools import BoundedLog
 
 __all__ = ["Lobby"]
+
+# The interfaces name these classes' types, so the classes cannot import them.
+classImplements(Registry, IRegistry)
+classImplements(Directory, IDirectory)
+classImplements(SavedRecords, ISavedRecords)
+classImplements(LevelLibrary, ILevelLibrary)
 
 
 @implementer(ILobby)
@@ -38,6 +57,7 @@ class Lobby(MultiService):
     :param site_url: Where visitors reach the site, with no slash at the end.
     :param own_files: Keys, settings and the like, which must never be served.
     :param random: The source of keys and codes; by default, the system's.
+    :param sockets: Where ports come from; by default, the system.
     :param wall: Returns Unix time, if the reactor's clock does not.
     :param shut_down: Stops the server; by default, the reactor's ``stop``.
     """
@@ -53,6 +73,7 @@ class Lobby(MultiService):
         site_url: str | None = None,
         own_files: Sequence[Path] = (),
         random: Random | None = None,
+        sockets: Sockets | None = None,
         wall: Callable[[], float] | None = None,
         shut_down: Callable[[], object] | None = None,
     ) -> None:
@@ -60,6 +81,8 @@ class Lobby(MultiService):
         folder = Path(state_dir).absolute()
         self.reactor = reactor
         self.interfaces = interfaces
+        kind = Sockets if IReactorFDSet.providedBy(reactor) else SimulatedSockets
+        self.sockets = sockets or kind(reactor, interfaces)
         self.site_url = site_url
         self.own_files: Sequence[Path] = [x.resolve() for x in (folder, *own_files)]
         self.random = random or SystemRandom()
@@ -71,7 +94,6 @@ class Lobby(MultiService):
         self.listeners: dict[str, Listener] = {}
         self.routes: dict[str, IResource] = {}
         self.apis: dict[str, Callable[[], Mapping[str, Any]]] = {}
-        self._group = ReaderGroup(reactor)
         self._shut_down = shut_down or (lambda: reactor.stop())
 
         self.store: Store = Store(reactor, self.wall, folder)
@@ -82,7 +104,7 @@ class Lobby(MultiService):
         self.registry: Registry = Registry(reactor, self.guard)
         saver = Saver(reactor, self.store, self.registry, self.guard)
         self.levels: LevelLibrary = LevelLibrary(
-            reactor, level_settings or LevelSettings(), folder
+            reactor, level_settings or LevelSettings(), folder, self.own_files
         )
         for service in (self.store, self.guard, saver, self.levels):
             self.addService(service)
@@ -99,12 +121,12 @@ class Lobby(MultiService):
         return stopped.addCallback(lambda _: self.activity.flush())
 
     def listen(self, server: DatagramServer[Any], port: int) -> Listener:
-        listener = Listener(self.reactor, server, self.interfaces, port)
+        listener = Listener(self.sockets, server, port)
         self.listeners.setdefault(server.name, listener)
         return listener
 
     def open_port(self, server: DatagramServer[Any], port: int) -> Listener:
-        listener = Listener(self.reactor, server, self.interfaces, port, self._group)
+        listener = Listener(self.sockets, server, port, brief=True)
         listener.startService()
         return listener
 

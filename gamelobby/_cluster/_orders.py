@@ -5,7 +5,7 @@ from functools import partial
 
 from gamelobby._cluster._record import BLUR, Record, Standing, stamp_after
 from gamelobby._cluster._removals import Removals
-from gamelobby._guard import Ban, Guard, Network, Rule, parse_network
+from gamelobby._guard import Ban, Guard, Rule, parse_network
 from gamelobby.text import name_key
 
 # A node that is away for longer than this may bring back what was lifted.
@@ -40,7 +40,7 @@ class Orders:
         self._in_force: dict[str, Record] = {}
         self._merging = False
         for ban in guard.bans:
-            self._ban_changed(ban.network, ban)
+            self._ban_changed(ban.key, ban)
         guard.bans.changed.add(self._ban_changed)
         for kind, rules in self._rules.items():
             for rule in rules:
@@ -53,7 +53,7 @@ class Orders:
         """Yield each order that is still in force when its turn comes."""
         return filter(None, map(self._in_force.get, list(self._in_force)))
 
-    def _ban_changed(self, network: Network, ban: Ban | None) -> None:
+    def _ban_changed(self, network: str, ban: Ban | None) -> None:
         if ban is None:
             self._lifted(f"ban {network}")
         else:

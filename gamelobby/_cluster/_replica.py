@@ -32,7 +32,7 @@ class Replica:
         self._orders = Orders(now, lobby.wall, guard, self._removals, send)
         self.games = Games(now, lobby.registry.ledger, node, self._removals, send)
         guard.rules_changed.add(self.relaxed.tell)
-        guard.bans.applied.add(lambda _, ban: None if ban else self.relaxed.tell())
+        guard.bans.imposed.add(lambda bans: None if bans else self.relaxed.tell())
 
     def start(self) -> None:
         self._removals.expiry.start()

@@ -1,8 +1,8 @@
 """
 The guard: the one place that decides what an address may do.
 
-It holds the operator's bans and rules, the list budgets, and the record of what
-was refused. Every UDP server, the registry and the web site consult the same guard.
+It holds the operator's bans, rules and invitations, the list budgets, and the record
+of what was refused. Every UDP server, the registry and the site consult the same guard.
 """
 
 from gamelobby._guard._addresses import (
@@ -17,6 +17,7 @@ from gamelobby._guard._addresses import (
     is_one_origin,
     join_host_port,
     origin_of,
+    parse_ban,
     parse_host,
     parse_interface,
     parse_network,
@@ -29,9 +30,12 @@ from gamelobby._guard._addresses import (
 from gamelobby._guard._bans import BANNED, Ban, Bans
 from gamelobby._guard._budget import HEADER_BYTES
 from gamelobby._guard._guard import UNIDENTIFIED, Guard, Verdict
+from gamelobby._guard._invitations import Invitation
+from gamelobby._guard._patterns import Patterns, matcher, name_keys
 from gamelobby._guard._refusals import Note, Reason
 from gamelobby._guard._rules import Rule, Rules
 from gamelobby._guard._settings import GuardSettings
+from gamelobby._guard._table import Entry, Table
 from gamelobby._guard._traffic import Tally
 from gamelobby._guard._view import AddressView
 
@@ -44,23 +48,30 @@ __all__ = [
     "AddressView",
     "Ban",
     "Bans",
+    "Entry",
     "Guard",
     "GuardSettings",
+    "Invitation",
     "Network",
     "Note",
+    "Patterns",
     "Ranges",
     "Reason",
     "Rule",
     "Rules",
     "Scope",
     "Socket",
+    "Table",
     "Tally",
     "Verdict",
     "is_canonical",
     "is_loopback",
     "is_one_origin",
     "join_host_port",
+    "matcher",
+    "name_keys",
     "origin_of",
+    "parse_ban",
     "parse_host",
     "parse_interface",
     "parse_network",

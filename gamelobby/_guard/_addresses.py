@@ -8,7 +8,7 @@ datagram, so addresses from the network are handled as plain integers.
 import ipaddress
 import re
 import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import IntEnum, auto
 from typing import Generic, TypeVar
 
@@ -95,6 +95,15 @@ def parse_network(text: str) -> Network:
     return network
 
 
+def parse_ban(text: str) -> Network:
+    """Read a range to ban. A lone IPv6 address is its /64, as in :func:`origin_of`."""
+    network = parse_network(text)
+    host = str(network.network_address)
+    return (
+        network if "/" in text or is_loopback(host) else parse_network(origin_of(host))
+    )
+
+
 def split_host_port(text: str, default_port: int) -> tuple[str, int]:
     """Read ``host``, ``host:port``, ``v6``, ``[v6]`` or ``[v6]:port``."""
     host, colon, port = text.rpartition(":")
@@ -112,27 +121,39 @@ def join_host_port(host: str, port: int) -> str:
 
 
 class Ranges(Generic[V]):
-    """A table from ranges to values. A look-up probes each prefix length in use."""
+    """
+    A table from ranges to values. ``host in ranges`` says whether one holds a host.
+
+    A look-up probes each prefix length in use, however many ranges there are.
+    """
 
     def __init__(self, items: Iterable[tuple[Network, V]] = ()) -> None:
+        self._networks: dict[Network, None] = {}
+        # By IP version, by the bits that follow the prefix, and then by the prefix.
         self._tables: dict[int, dict[int, dict[int, V]]] = {4: {}, 6: {}}
         for network, value in items:
             self.add(network, value)
 
-    @staticmethod
-    def _place(network: Network) -> tuple[int, int]:
-        shift = network.max_prefixlen - network.prefixlen
-        return shift, to_number(str(network.network_address)) >> shift
+    def __iter__(self) -> Iterator[Network]:
+        return iter(self._networks)
+
+    def __len__(self) -> int:
+        return len(self._networks)
+
+    def __contains__(self, host: str | None) -> bool:
+        return self.find(to_number(host)) is not None if host else False
 
     def add(self, network: Network, value: V) -> None:
-        shift, prefix = self._place(network)
+        shift, prefix = _prefix(network)
         table = self._tables[network.version]
         table.setdefault(shift, {})[prefix] = value
         self._tables[network.version] = dict(sorted(table.items()))
+        self._networks[network] = None
 
-    def remove(self, network: Network) -> None:
-        shift, prefix = self._place(network)
-        del self._tables[network.version][shift][prefix]
+    def discard(self, network: Network) -> None:
+        if network in self._networks:
+            shift, prefix = _prefix(network)
+            del self._tables[network.version][shift][prefix], self._networks[network]
 
     def find(self, number: int) -> V | None:
         """Return the value of the narrowest range that holds an address."""
@@ -142,13 +163,19 @@ class Ranges(Generic[V]):
         return None
 
 
+def _prefix(network: Network) -> tuple[int, int]:
+    """Return how many bits follow a range's prefix, and the prefix."""
+    shift = network.max_prefixlen - network.prefixlen
+    first = int(network.network_address) | (_IPV6 if network.version == 6 else 0)
+    return shift, first >> shift
+
+
 def within(host: str | None, network: Network) -> bool:
     """Say whether *host* is in *network*. An empty or missing host is not."""
     if not host:
         return False
-    shift = network.max_prefixlen - network.prefixlen
-    first = int(network.network_address) | (_IPV6 if network.version == 6 else 0)
-    return to_number(host) >> shift == first >> shift
+    shift, prefix = _prefix(network)
+    return to_number(host) >> shift == prefix
 
 
 class Scope(IntEnum):

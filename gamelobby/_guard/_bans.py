@@ -1,12 +1,14 @@
 """Ranges that the operator has shut out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from typing import Any
 
 import attrs
 from twisted.internet.interfaces import IReactorTime
 
-from gamelobby._guard._addresses import Network, Ranges
+from gamelobby._guard._addresses import Network, Ranges, parse_network
 from gamelobby._guard._refusals import Reason
+from gamelobby._guard._table import Table
 from gamelobby.tools import Deadlines, Subscribers
 
 BANNED = Reason(
@@ -23,72 +25,76 @@ class Ban:
 
     :ivar since: When the ban was made, in Unix time.
     :ivar until: When it ends, on the reactor's clock; ``None`` for never.
+    :ivar by: The moderator who made it. It is empty for the operator.
     """
 
     network: Network
     reason: str
     since: float
     until: float | None = None
+    by: str = ""
+
+    @property
+    def key(self) -> str:
+        return str(self.network)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"reason": self.reason, "by": self.by}
 
 
-class Bans:
+class Bans(Table[Ban]):
     """
     The bans in force.
 
-    Those that ``admin`` makes are state: they are saved, shared in a cluster, and
-    found by iterating. Those in the settings belong to this node, and end with a
-    reload that leaves them out.
-
-    :ivar configured: The bans in the settings.
-    :ivar changed: Told of each ban that is state, and with ``None`` of its end.
-    :ivar applied: The same for bans of both kinds, for whoever enforces them.
+    :ivar configured: The bans in the settings. They belong to this node, and end with
+        a reload that leaves them out.
+    :ivar imposed: Told after each change of either kind, for whoever enforces bans. It
+        is given the new bans together, and no bans if some have only ended.
     """
 
     def __init__(self, clock: IReactorTime) -> None:
+        super().__init__()
         self.configured: dict[Network, Ban] = {}
-        self.changed: Subscribers[[Network, Ban | None]] = Subscribers()
+        self.imposed: Subscribers[[Ranges[Ban]]] = Subscribers()
         self.applied: Subscribers[[Network, Ban | None]] = Subscribers()
         self.deadlines: Deadlines[Network] = Deadlines(clock, self.lift)
-        self._bans: dict[Network, Ban] = {}
         self._ranges: Ranges[Ban] = Ranges()
 
-    def __iter__(self) -> Iterator[Ban]:
-        return iter(list(self._bans.values()))
-
     def __len__(self) -> int:
-        return len(self._bans.keys() | self.configured.keys())
+        return len(self._ranges)
 
     def get(self, network: Network) -> Ban | None:
-        return self._bans.get(network)
+        return self._entries.get(str(network))
 
     def covering(self, number: int) -> Ban | None:
         """Return the narrowest ban that covers an address, given as a number."""
         return self._ranges.find(number)
 
-    def add(self, ban: Ban) -> None:
-        self._bans[ban.network] = ban
-        if ban.until is None:
-            self.deadlines.discard(ban.network)
-        else:
-            self.deadlines.set(ban.network, ban.until)
-        self._apply(ban.network)
-        self.changed.tell(ban.network, ban)
-
     def lift(self, network: Network) -> None:
-        if self._bans.pop(network, None):
-            self.deadlines.discard(network)
-            self._apply(network)
-            self.changed.tell(network, None)
+        self.update({str(network): None})
 
     def configure(self, networks: Iterable[Network]) -> None:
         before = self.configured
         self.configured = {n: Ban(n, "in the server's settings", 0) for n in networks}
-        for network in before.keys() ^ self.configured.keys():
-            self._apply(network)
+        self._enforce(before.keys() ^ self.configured.keys())
 
-    def _apply(self, network: Network) -> None:
-        if ban := self._bans.get(network) or self.configured.get(network):
-            self._ranges.add(network, ban)
-        else:
-            self._ranges.remove(network)
-        self.applied.tell(network, ban)
+    def from_json(self, key: str, value: Any, since: float, until: float | None) -> Ban:
+        reason, by = str(value["reason"]), str(value.get("by", ""))
+        return Ban(parse_network(key), reason, since, until, by)
+
+    def _apply(self, keys: Iterable[str]) -> None:
+        self._enforce(map(parse_network, keys))
+
+    def _enforce(self, networks: Iterable[Network]) -> None:
+        imposed: Ranges[Ban] = Ranges()
+        for network in networks:
+            self.deadlines.discard(network)
+            self._ranges.discard(network)
+            if ban := self.get(network) or self.configured.get(network):
+                self._ranges.add(network, ban)
+                imposed.add(network, ban)
+                if ban.until is not None:
+                    self.deadlines.set(network, ban.until)
+        self.imposed.tell(imposed)
+        for network in imposed:
+            self.applied.tell(network, self.get(network) or self.configured[network])

@@ -1,7 +1,5 @@
 """The guard itself, and its verdict on an address."""
 
-import fnmatch
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -15,6 +13,7 @@ from gamelobby._guard._addresses import (
     HOSTED,
     Ranges,
     Scope,
+    Socket,
     is_loopback,
     origin_of,
     scope_of,
@@ -23,12 +22,14 @@ from gamelobby._guard._addresses import (
 )
 from gamelobby._guard._bans import Ban, Bans
 from gamelobby._guard._budget import Budget
+from gamelobby._guard._invitations import Invitations
+from gamelobby._guard._patterns import name_keys
 from gamelobby._guard._refusals import RefusalLog
-from gamelobby._guard._rules import Rules
+from gamelobby._guard._rules import HiddenNames, Rules
 from gamelobby._guard._settings import GuardSettings
 from gamelobby._guard._traffic import Busiest, Traffic
 from gamelobby._guard._view import AddressView
-from gamelobby.text import display, name_key
+from gamelobby.text import display
 from gamelobby.tools import Periodic, Subscribers
 
 _log = Logger()
@@ -71,8 +72,11 @@ class Guard(Service):
 
     :param interfaces: The addresses that this server listens on, if not all.
     :ivar verdict: Returns the current :class:`Verdict` on an address.
-    :ivar rules_changed: Told when the allowed or denied games, the hidden names or
-        the official servers have changed.
+    :ivar games_changed: Told when the allowed or denied games or the official servers
+        have changed.
+    :ivar rules_changed: Told of those changes, and of changes to the hidden names.
+    :ivar private_address: The private address of ours at which a public asker was last
+        received, if that left it without an address for this machine's games.
     """
 
     def __init__(
@@ -83,7 +87,10 @@ class Guard(Service):
     ) -> None:
         self.settings = settings
         self.bans = Bans(clock)
-        self.hidden_names, self.denied_games = Rules(), Rules()
+        self.hidden_names, self.denied_games = HiddenNames(), Rules()
+        self.invitations = Invitations()
+        self.private_address: str | None = None
+        self.games_changed: Subscribers[[]] = Subscribers()
         self.rules_changed: Subscribers[[]] = Subscribers()
         self.budget = Budget(clock, settings)
         self.refusals = RefusalLog(clock)
@@ -94,13 +101,13 @@ class Guard(Service):
         self._own_addresses = {*interfaces, *settings.public_address}
         self._mapping = Ranges(settings.map_address)
         self._summaries = Periodic(clock, 60, self._summarise)
-        # The rules as last compiled, and the hidden names' globs by their texts.
-        self._rules: object = None
-        self._patterns: dict[str, re.Pattern[str]] = {}
+        self._allowed: set[str] = set()
+        self._official: set[Socket] = set()
         # This subscriber is the first, so that the others see fresh verdicts.
-        self.bans.applied.add(lambda network, ban: self.verdict.cache_clear())
-        for rules in (self.hidden_names, self.denied_games):
-            rules.changed.add(lambda key, rule: self._compile_rules())
+        self.bans.imposed.add(lambda bans: self.verdict.cache_clear())
+        self.denied_games.applied.add(lambda added, ended: self.games_changed.tell())
+        self.hidden_names.applied.add(lambda added, ended: self.rules_changed.tell())
+        self.games_changed.add(self.rules_changed.tell)
         self.reconfigure(settings)
 
     def reconfigure(self, settings: GuardSettings) -> None:
@@ -111,9 +118,13 @@ class Guard(Service):
         self._trusted = Ranges((network, True) for network in settings.trust)
         self.verdict.cache_clear()
         self.bans.configure(settings.ban)
-        self.hidden_names.configured = settings.hide_name
-        self.denied_games.configured = settings.deny_game
-        self._compile_rules()
+        self.hidden_names.configure(settings.hide_name)
+        self.denied_games.configure(settings.deny_game)
+        # Unlike the rules that shut names out, this one must not admit look-alikes.
+        allowed = {game.casefold() for game in settings.allow_game}
+        if (allowed, set(settings.official)) != (self._allowed, self._official):
+            self._allowed, self._official = allowed, set(settings.official)
+            self.games_changed.tell()
 
     def startService(self) -> None:
         Service.startService(self)
@@ -150,6 +161,18 @@ class Guard(Service):
         ban = self.bans.covering(number)
         return Verdict(host, origin_of(host), scope, trusted, ban, metered)
 
+    def visitor(self, host: str | None) -> Verdict:
+        """
+        Return the verdict on someone who came over HTTP, or on one whom a proxy hides.
+
+        Loopback is trusted only if ``--trust`` names it, since a proxy on this machine
+        makes every visitor come from there.
+        """
+        verdict = self.verdict(host) if host else UNIDENTIFIED
+        if verdict.trusted and self.settings.trust_is_default:
+            return attrs.evolve(verdict, trusted=False, metered=True)
+        return verdict
+
     def outer(self, host: str) -> str | None:
         """Return the ``--map-address`` form of *host*, if it has one."""
         return self._mapping.find(to_number(host))
@@ -163,24 +186,12 @@ class Guard(Service):
         # the router's public address. Without hairpin, the same holds on the LAN.
         on_lan = self.settings.no_hairpin and scope is Scope.PRIVATE and contacted
         public = () if is_us or on_lan else self.settings.public_address
-        return AddressView(scope, contacted, public, self._mapping)
+        view = AddressView(scope, contacted, public, self._mapping)
+        if contacted and scope_of(contacted) is Scope.PRIVATE and not view.show(HOSTED):
+            self.private_address = contacted
+        return view
 
     # Names
-
-    def _compile_rules(self) -> None:
-        settings, patterns = self.settings, self.hidden_names.in_force()
-        # Unlike the rules that shut names out, this one must not admit look-alikes.
-        self._allowed = {game.casefold() for game in settings.allow_game}
-        self._denied = self.denied_games.in_force()
-        self._official = set(settings.official)
-        self._patterns = {
-            text: self._patterns.get(text) or _glob(key)
-            for key, text in patterns.items()
-        }
-        rules = (self._allowed, self._denied, self._official, patterns)
-        if rules != self._rules:
-            self._rules = rules
-            self.rules_changed.tell()
 
     def decode(self, raw: bytes) -> str:
         """Decode a host's text in the operator's ``--text-encoding``."""
@@ -194,14 +205,15 @@ class Guard(Service):
 
     def denies(self, game: bytes) -> bool:
         """Say whether the operator has denied a game by its name."""
-        return bool(self._denied) and name_key(self.decode(game)) in self._denied
+        denied = self.denied_games.in_force.keys()
+        return bool(denied) and not denied.isdisjoint(name_keys(self.decode(game)))
 
     def hides(self, name: bytes | str) -> str | None:
         """Return the pattern that hides a game's name or a nick, if one does."""
-        if not self._patterns:
+        if not self.hidden_names.in_force:
             return None
-        key = name_key(self.decode(name) if isinstance(name, bytes) else name)
-        return next((t for t, glob in self._patterns.items() if glob.match(key)), None)
+        text = self.decode(name) if isinstance(name, bytes) else name
+        return self.hidden_names.patterns.find(text)
 
     def is_official(self, host: str, port: int) -> bool:
         """Say whether ``--official`` names a game, under any address that it has."""
@@ -214,9 +226,3 @@ class Guard(Service):
         else:
             aliases = {host, self.outer(host) or host}
         return any((alias, port) in self._official for alias in aliases)
-
-
-def _glob(pattern: str) -> re.Pattern[str]:
-    """Compile a glob whose brackets may also stand for themselves, as in a clan tag."""
-    readings = {pattern, pattern.replace("[", "[[]")}
-    return re.compile("|".join(map(fnmatch.translate, readings)))

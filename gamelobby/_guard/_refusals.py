@@ -1,6 +1,7 @@
 """What went wrong for whom: counted for the log, and kept briefly for ``/why``."""
 
 from collections import Counter, OrderedDict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import attrs
@@ -63,10 +64,12 @@ class RefusalLog:
     Each address has its own few notes, so its noise buries nobody else's.
 
     :ivar counts: The refusals since start-up, by protocol and reason.
+    :ivar since: The time from which no address's notes have been dropped for room.
     """
 
     def __init__(self, clock: IReactorTime) -> None:
         self.counts: Counter[tuple[str, str]] = Counter()
+        self.since = clock.seconds()
         self._clock = clock
         self._notes: OrderedDict[str, dict[_Topic, Note]] = OrderedDict()
         self._total = 0
@@ -102,7 +105,13 @@ class RefusalLog:
         self._notes[origin] = notes
         self._total += len(notes)
         while self._total > _NOTES or len(self._notes) > _ADDRESSES:
-            self._total -= len(self._notes.popitem(last=False)[1])
+            _, dropped = self._notes.popitem(last=False)
+            self._total -= len(dropped)
+            self.since = max(self.since, next(reversed(dropped.values())).time)
+
+    def origins(self) -> Iterator[str]:
+        """Yield the origins that have notes, the one with the latest first."""
+        return reversed(self._notes)
 
     def notes(self, origin: str) -> list[Note]:
         """Return the notes about an address that still hold, oldest first."""

@@ -1,53 +1,117 @@
 """The operator's rules about names: which are hidden, and which games are denied."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
+from typing import Any
 
 import attrs
+from twisted.logger import Logger
 
-from gamelobby.text import name_key
+from gamelobby._guard._patterns import Patterns
+from gamelobby._guard._table import Table
+from gamelobby.text import name_key, printable
 from gamelobby.tools import Subscribers
+
+_log = Logger()
 
 
 @attrs.frozen
 class Rule:
-    """A name or a pattern as the operator typed it, and when, in Unix time."""
+    """
+    A name or a pattern, as it was typed.
+
+    :ivar since: When the rule was made, in Unix time.
+    :ivar by: The moderator who made it. It is empty for the operator.
+    """
 
     text: str
     since: float
+    by: str = ""
+    until = None
+
+    @property
+    def key(self) -> str:
+        return name_key(self.text)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"text": self.text, "by": self.by}
 
 
-class Rules:
+class Rules(Table[Rule]):
     """
     One kind of rule. Two rules are the same if their texts have the same name key.
 
-    As with bans, the rules that ``admin`` makes are state, and are found by
-    iterating. Those in the settings belong to this node.
-
-    :ivar configured: The texts in the settings.
-    :ivar changed: Told the key of each rule that is state, with the rule, or with
-        ``None`` at its end.
+    :ivar configured: The texts in the settings, which belong to this node.
+    :ivar in_force: The texts from the settings and from ``admin``, by key.
+    :ivar applied: Told the texts that have come into force, and those that have ended.
     """
 
     def __init__(self) -> None:
+        super().__init__()
         self.configured: tuple[str, ...] = ()
-        self.changed: Subscribers[[str, Rule | None]] = Subscribers()
-        self._rules: dict[str, Rule] = {}
-
-    def __iter__(self) -> Iterator[Rule]:
-        return iter(list(self._rules.values()))
+        self.in_force: dict[str, str] = {}
+        self.applied: Subscribers[[list[str], list[str]]] = Subscribers()
+        self._configured: dict[str, str] = {}
 
     def get(self, text: str) -> Rule | None:
-        return self._rules.get(name_key(text))
-
-    def add(self, rule: Rule) -> None:
-        self._rules[name_key(rule.text)] = rule
-        self.changed.tell(name_key(rule.text), rule)
+        return self._entries.get(name_key(text))
 
     def lift(self, text: str) -> None:
-        if self._rules.pop(name_key(text), None):
-            self.changed.tell(name_key(text), None)
+        self.update({name_key(text): None})
 
-    def in_force(self) -> dict[str, str]:
-        """Return the texts of both kinds, by key."""
-        texts = (*self.configured, *(rule.text for rule in self))
-        return {name_key(text): text for text in texts}
+    def configure(self, texts: tuple[str, ...]) -> None:
+        before = self._configured
+        self.configured, self._configured = texts, {name_key(t): t for t in texts}
+        self._apply(before | self._configured)
+
+    def from_json(
+        self, key: str, value: Any, since: float, until: float | None
+    ) -> Rule:
+        return Rule(str(value["text"]), since, str(value.get("by", "")))
+
+    def _apply(self, keys: Iterable[str]) -> None:
+        added, ended = [], []
+        for key in keys:
+            before, rule = self.in_force.pop(key, None), self._entries.get(key)
+            if after := rule.text if rule else self._configured.get(key):
+                self.in_force[key] = after
+            if before and before != after:
+                ended.append(before)
+            if after and before != after:
+                added.append(after)
+        if added or ended:
+            self.applied.tell(added, ended)
+
+
+class HiddenNames(Rules):
+    """
+    The rules that are patterns.
+
+    :ivar patterns: Those in force.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.patterns = Patterns()
+        self.applied.add(self._refile)
+
+    def _refile(self, added: list[str], ended: list[str]) -> None:
+        for text in ended:
+            self.patterns.remove(text)
+        for text in added:
+            self.patterns.add(text)
+
+    def from_json(
+        self, key: str, value: Any, since: float, until: float | None
+    ) -> Rule:
+        rule = super().from_json(key, value, since, until)
+        if "by" in value:
+            return rule
+        # In the older records, brackets made a set, and "[[]" was a plain bracket.
+        text = rule.text.replace("[[]", "[")
+        if "[" in rule.text.replace("[[]", ""):
+            _log.warn(
+                'The brackets in the hidden name "{text}" now match only brackets.'
+                " Hide it again if that is right, or else unhide it",
+                text=printable(text),
+            )
+        return attrs.evolve(rule, text=text)

@@ -9,6 +9,7 @@ from gamelobby._guard._addresses import (
     WILDCARDS,
     Network,
     Socket,
+    parse_ban,
     parse_host,
     parse_network,
     split_host_port,
@@ -57,7 +58,8 @@ class GuardSettings:
     trust: tuple[Network, ...] = setting(
         LOOPBACK,
         "A range that is exempt from quotas, counts as proven and may read"
-        " /metrics, or 'none'. Replaces the default, which is loopback.",
+        " /metrics, or 'none'. Replaces the default, which is loopback over UDP and"
+        " nobody over HTTP.",
         metavar="CIDR",
         parse=_parse_trust,
         live=True,
@@ -70,13 +72,14 @@ class GuardSettings:
     )
     hide_name: tuple[str, ...] = setting(
         (),
-        "Keep names that match this glob off every list, and refuse such nicks.",
+        "Keep names that match this off every list, and refuse such nicks. In it,"
+        " * is any text and ? is any one character.",
         metavar="PATTERN",
         parse=_parse_name,
         live=True,
     )
     ban: tuple[Network, ...] = setting(
-        (), "Shut this range out.", metavar="CIDR", parse=parse_network, live=True
+        (), "Shut this range out.", metavar="CIDR", parse=parse_ban, live=True
     )
     official: tuple[Socket, ...] = setting(
         (),
@@ -132,6 +135,11 @@ class GuardSettings:
         if len({":" in a for a in self.public_address}) < len(self.public_address):
             raise ConfigError("public-address: give at most one for each family")
 
+    @property
+    def trust_is_default(self) -> bool:
+        """Whether ``--trust`` was left out, as against given with the same ranges."""
+        return self.trust is LOOPBACK
+
     def doubts(self) -> Iterator[str]:
         """Yield a sentence for each value that is valid, but probably a mistake."""
         for key, names in (
@@ -141,6 +149,9 @@ class GuardSettings:
             for name in names:
                 if "," in name:
                     yield f'{key} "{name}" is one name; give each game separately'
+        for pattern in self.hide_name:
+            if "[[]" in pattern:
+                yield f'hide-name "{pattern}" has [[], where a bracket is just ['
         for network in self.trust:
             if network.prefixlen == 0:
                 yield f"trust {network} exempts everyone from the limits for an address"

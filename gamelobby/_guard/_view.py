@@ -55,6 +55,9 @@ class AddressView:
         contacted = self.contacted
         if not contacted or is_loopback(contacted) or (":" in contacted) != ipv6:
             return None
-        if self.scope is Scope.PUBLIC:
-            return self._mapping.find(to_number(contacted)) or contacted
-        return contacted
+        if self.scope is not Scope.PUBLIC:
+            return contacted
+        if outer := self._mapping.find(to_number(contacted)):
+            return outer
+        # Behind a NAT, this is not the address that the asker used.
+        return contacted if scope_of(contacted) is Scope.PUBLIC else None

@@ -20,8 +20,7 @@ from gamelobby._store._database import Damaged, Row
 from gamelobby._store._file import Changed, StateFile, write_backup
 from gamelobby._store._tables import SavedRecords, Table, Take, offer
 from gamelobby.errors import CommandError, ConfigError
-from gamelobby.interfaces import Health
-from gamelobby.tools import BasePart, Faults, Periodic, in_thread
+from gamelobby.tools import BasePart, Faults, Health, Periodic, in_thread
 
 _log = Logger()
 

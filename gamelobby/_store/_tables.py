@@ -6,9 +6,6 @@ from functools import lru_cache
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from twisted.logger import Logger
-from zope.interface import implementer
-
-from gamelobby.interfaces import ISavedRecords
 
 T = TypeVar("T")
 
@@ -57,7 +54,6 @@ class _Stored(NamedTuple):
 _stored = lru_cache(64)(_Stored)
 
 
-@implementer(ISavedRecords)
 class SavedRecords:
     """
     The records of one kind, with a copy of each, from which to write them again.

@@ -4,6 +4,7 @@ from gamelobby._guard import (
     AddressView,
     GuardSettings,
     Network,
+    Ranges,
     Reason,
     Scope,
     Socket,
@@ -17,14 +18,13 @@ from gamelobby._guard import (
     within,
 )
 from gamelobby.net._client import ClientSocket, resolve
-from gamelobby.net._group import ReaderGroup as ReaderGroup
 from gamelobby.net._listener import Listener
 from gamelobby.net._paths import DatagramBatch
 from gamelobby.net._peer import Peer
 from gamelobby.net._server import DatagramServer
+from gamelobby.net._sockets import SimulatedSockets, Sockets
 from gamelobby.net._sockets import bind_all as bind_all
 
-# ReaderGroup and bind_all are for the lobby and the site, and are not promised.
 __all__ = [
     "AddressView",
     "ClientSocket",
@@ -34,9 +34,12 @@ __all__ = [
     "Listener",
     "Network",
     "Peer",
+    "Ranges",
     "Reason",
     "Scope",
+    "SimulatedSockets",
     "Socket",
+    "Sockets",
     "is_loopback",
     "join_host_port",
     "origin_of",

@@ -1,6 +1,13 @@
 """The other end of a datagram."""
 
-from gamelobby._guard import AddressView, Guard, Socket, origin_of, unmapped
+from gamelobby._guard import (
+    UNIDENTIFIED,
+    AddressView,
+    Guard,
+    Socket,
+    origin_of,
+    unmapped,
+)
 from gamelobby.net._paths import SocketAddress, source_for
 
 
@@ -67,3 +74,24 @@ class Peer:
             contacted = self.local or source_for(self.host)
             self._view = self._guard.view(self._guard.verdict(self.host), contacted)
         return self._view
+
+
+class Visitor(Peer):
+    """A peer that came through the site. It stands for one connection, and no other."""
+
+    __slots__ = ()
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
+
+    def __init__(self, guard: Guard, host: str | None, port: int, local: str) -> None:
+        super().__init__(guard, (host or "", port), local)
+        self.origin = self.origin or UNIDENTIFIED.origin
+        self._view = guard.view(guard.visitor(self.host), local)
+
+    @property
+    def trusted(self) -> bool:
+        return self._guard.visitor(self.host).trusted
+
+    @property
+    def banned(self) -> bool:
+        return self._guard.visitor(self.host).ban is not None

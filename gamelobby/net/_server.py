@@ -3,16 +3,15 @@
 import itertools
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from twisted.internet.protocol import DatagramProtocol
 from twisted.logger import Logger
 
-from gamelobby._guard import BANNED, HEADER_BYTES, Ban, Guard, Network, Reason
+from gamelobby._guard import BANNED, HEADER_BYTES, Ban, Guard, Network, Ranges, Reason
 from gamelobby.errors import MalformedDatagram
-from gamelobby.interfaces import ILobby
 from gamelobby.net._paths import DatagramBatch, ReplyPath, SocketAddress
-from gamelobby.net._peer import Peer
+from gamelobby.net._peer import Peer, Visitor
 from gamelobby.net._transport import UDPTransport
 from gamelobby.tools import BasePart, Faults
 
@@ -29,6 +28,12 @@ MALFORMED = Reason(
     "dropped, because it is malformed: {detail}",
     "Check that the game uses this protocol's port, and the message's format.",
 )
+
+
+class _Lobby(Protocol):
+    """What this module needs of an ``ILobby``."""
+
+    guard: Any
 
 
 class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
@@ -48,7 +53,7 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
     noisy = False
     transport: Any
 
-    def __init__(self, lobby: ILobby) -> None:
+    def __init__(self, lobby: _Lobby) -> None:
         self._guard: Guard = lobby.guard
         self._datagrams_from = self._guard.busiest.datagrams
         self._faults = Faults(_log)
@@ -65,6 +70,15 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
 
     def range_banned(self, network: Network) -> None:
         """Forget the peers in a range that has just been banned."""
+
+    def ranges_banned(self, ranges: Ranges[Any]) -> None:
+        """
+        Forget each peer whose ``host in ranges``. By default, this calls
+        :meth:`range_banned` for each range. A reload can ban a thousand at once, so a
+        server with many peers should override this instead.
+        """
+        for network in ranges:
+            self.range_banned(network)
 
     # What a subclass calls
 
@@ -127,9 +141,6 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
             peer.origin, self.name, peer.port, heard, reason, detail, ago
         )
 
-    # The base class uses this name, since a subclass may have its own ``explain``.
-    _explain_refusal = explain
-
     def peer_for(self, address: SocketAddress) -> Peer:
         """Return the peer whose ``address`` was kept, which is smaller than itself."""
         return self._cached_sender(address)[0]
@@ -148,6 +159,23 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
         if ":" in self.transport.getHost().host:
             return self.peer_for((host if ":" in host else f"::ffff:{host}", port))
         return None if ":" in host else self.peer_for((host, port))
+
+    def peer_for_visitor(self, host: str | None, port: int, local: str = "") -> Peer:
+        """
+        Return a peer for one connection to the site, such as a WebSocket's.
+
+        It is trusted only if ``--trust`` names it, and is equal only to itself. No
+        datagram can be sent to it.
+
+        :param host: Its IP address, or ``None`` if a proxy hides that. The peer's
+            ``host`` is then empty, and all such peers share one ``origin``.
+        :param local: The address of ours that it contacted, if that is known.
+        """
+        return Visitor(self._guard, host, port, local)
+
+    def count_message(self, peer: Peer) -> None:
+        """Count a visitor's message towards the busiest addresses, as a datagram."""
+        self._datagrams_from[peer.origin] += 1
 
     def gather_datagrams(self, enabled: bool) -> None:
         """
@@ -176,7 +204,7 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
         self._cached_sender = lru_cache(_CACHED_PEERS, typed=True)(
             partial(_sender, self._guard, self._plain_path)
         )
-        self._stop_hearing_bans = self._guard.bans.applied.add(self._ban_applied)
+        self._stop_hearing_bans = self._guard.bans.imposed.add(self._bans_changed)
         DatagramProtocol.doStart(self)
 
     def doStop(self) -> None:
@@ -194,7 +222,7 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
             self._datagrams_from[peer.origin] += 1
             if ban is not None:
                 tally = traffic.banned
-                self._explain_refusal(peer, "datagram", BANNED, ban.reason)
+                self.explain(peer, "datagram", BANNED, ban.reason)
             elif not peer.port:
                 tally = traffic.ignored  # Port 0 cannot be answered or joined.
             elif self.handle(self.decode(datagram), peer) is False:
@@ -203,17 +231,17 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
                 tally = traffic.handled
         except MalformedDatagram as error:
             tally = traffic.malformed
-            self._explain_refusal(peer, "datagram", MALFORMED, str(error))
+            self.explain(peer, "datagram", MALFORMED, str(error))
         except Exception:
             tally = traffic.error
             self._faults.report(f"handling a datagram for {self.name}")
         tally.count += 1
         tally.bytes += len(datagram)
 
-    def _ban_applied(self, network: Network, ban: Ban | None) -> None:
+    def _bans_changed(self, imposed: Ranges[Ban]) -> None:
         self._cached_sender.cache_clear()
-        if ban:
-            self.range_banned(network)
+        if imposed:
+            self.ranges_banned(imposed)
 
     def _pay_for_what_fits(
         self, peer: Peer, batch: DatagramBatch, overhead: int, room: float, why: Reason
@@ -225,7 +253,7 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
             self._guard.budget.spend(peer.origin, paid[-1])
         withheld = batch.size + overhead * len(batch) - paid[-1]
         self._traffic.withheld.add(withheld, len(batch) - count)
-        self._explain_refusal(peer, "request for a list", why)
+        self.explain(peer, "request for a list", why)
         return DatagramBatch(batch[:count])
 
 

@@ -3,13 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from zope.interface import implementer
-
-from gamelobby.interfaces import IDirectory
 from gamelobby.tools import Subscribers
 
 
-@implementer(IDirectory)
 class Directory:
     """
     The :class:`.IDirectory`. The cluster copies it, and without one it stays empty.

@@ -8,11 +8,10 @@ from gamelobby._guard import (
     BANNED,
     Ban,
     Guard,
-    Network,
+    Patterns,
+    Ranges,
     Reason,
-    is_one_origin,
-    origin_of,
-    within,
+    to_number,
 )
 from gamelobby.registry import _reasons as reasons
 from gamelobby.registry._claims import HERE, Claim, Event, Slot
@@ -59,14 +58,14 @@ class Ledger:
         self._guard = guard
         self._policy = Policy(guard, self.places)
         self._deadlines: Deadlines[int] = Deadlines(clock, self._expire)
-        guard.bans.applied.add(self._enforce_ban)
-        guard.rules_changed.add(self._enforce_rules)
+        guard.bans.imposed.add(self._enforce_bans)
+        guard.games_changed.add(self._enforce_games)
+        guard.hidden_names.applied.add(self._enforce_names)
 
     def start(self) -> None:
         """Drop what is overdue or against the settings, and expire claims on time."""
-        self._enforce_rules()
-        for network, ban in self._guard.bans.configured.items():
-            self._enforce_ban(network, ban)
+        self._enforce_games()
+        self._enforce_bans(Ranges(self._guard.bans.configured.items()))
         self._deadlines.start()
 
     def stop(self) -> None:
@@ -226,17 +225,24 @@ class Ledger:
 
     # Following the operator's rules
 
-    def _enforce_rules(self) -> None:
+    def _enforce_games(self) -> None:
         for slot in self.slots():
-            listing = slot.listing
             if refusal := self._policy.refusal_of_game(slot.claims[0]):
-                self._evict(slot, refusal, self._guard.decode(listing.game))
-                continue
-            marked = self._mark(slot)
-            if marked:
+                self._evict(slot, refusal, self._guard.decode(slot.listing.game))
+            elif self._mark(slot):
                 self.places.recount(slot)
-            if marked or bool(self._policy.hiding(listing)) != (slot.id in self.hidden):
                 self._show(slot, self.shown(slot.id), local=True)
+
+    def _enforce_names(self, added: list[str], ended: list[str]) -> None:
+        """Try only the new patterns on what is shown."""
+        if ended:
+            for slot in [self.by_id[id] for id in sorted(self.hidden)]:
+                self._show(slot, None, local=True)
+        if added:
+            patterns, decode = Patterns(added), self._guard.decode
+            for slot in self.slots():
+                if patterns.find(decode(slot.listing.name)):
+                    self._show(slot, self.shown(slot.id), local=True)
 
     def _mark(self, slot: Slot) -> bool:
         """Note whether a listing is official. Say whether that is a change."""
@@ -246,19 +252,12 @@ class Ledger:
         self.official ^= {slot.id}
         return True
 
-    def _enforce_ban(self, network: Network, ban: Ban | None) -> None:
-        if ban is None:
-            return
-        first = str(network.network_address)
-        origin = origin_of(first) if is_one_origin(network) else None
-        shared = self._guard.bans.get(network) is not None
-        for slot in self.slots(origin):
-            if not within(slot.listing.host, network):
-                continue
-            if shared:
-                self.remove(slot, BANNED, ban.reason)
-            else:
-                self._evict(slot, BANNED, ban.reason)
+    def _enforce_bans(self, bans: Ranges[Ban]) -> None:
+        for slot in self.slots() if bans else ():
+            host = slot.listing.host
+            if ban := host and bans.find(to_number(host)):
+                is_shared = self._guard.bans.get(ban.network) is ban
+                (self.remove if is_shared else self._evict)(slot, BANNED, ban.reason)
 
     # Deciding what the lists show
 

@@ -9,16 +9,8 @@ import attrs
 from twisted.application.service import Service
 from twisted.internet.interfaces import IReactorTime
 
-from gamelobby._guard import (
-    HOSTED,
-    Ban,
-    Bans,
-    Guard,
-    Network,
-    Rule,
-    Rules,
-    parse_network,
-)
+from gamelobby._guard import HOSTED, Entry, Guard
+from gamelobby._guard import Table as GuardTable
 from gamelobby._store import SavedRecords, Store, Table, to_text
 from gamelobby.registry._claims import HERE, Claim, Event, Slot
 from gamelobby.registry._format import from_json, to_json
@@ -45,9 +37,10 @@ class Saver(Service):
         self._ids = store.records("id")
         self._ids.restore(self._restore_id)
         store.before_write.append(self._save_id)
-        _save_bans(store.records("ban"), guard.bans)
+        _save_rules(store.records("ban"), guard.bans)
         _save_rules(store.records("hidden-name"), guard.hidden_names)
         _save_rules(store.records("denied-game"), guard.denied_games)
+        _save_rules(store.records("invitation"), guard.invitations)
         self._listings = _SavedListings(clock, store, registry.ledger)
 
     def startService(self) -> None:
@@ -67,34 +60,27 @@ class Saver(Service):
             self._ids.put("next", next_id)
 
 
-def _save_bans(saved: SavedRecords, bans: Bans) -> None:
+def _save_rules(saved: SavedRecords, table: GuardTable[Any]) -> None:
+    restored = {}
+
     # A ban that has run out is restored too. The guard lifts it on starting, and
     # so tells the cluster.
     def restore(key: str, value: Any, until: float | None) -> None:
-        bans.add(Ban(parse_network(key), value["reason"], float(value["since"]), until))
+        entry = table.from_json(key, value, float(value["since"]), until)
+        restored[entry.key] = entry
+        if entry.key != key:
+            save(key, None)
+            save(entry.key, entry)
 
-    def save(network: Network, ban: Ban | None) -> None:
-        if ban is None:
-            saved.delete(network)
-        else:
-            saved.put(network, {"reason": ban.reason, "since": ban.since}, ban.until)
-
-    saved.restore(restore)
-    bans.changed.add(save)
-
-
-def _save_rules(saved: SavedRecords, rules: Rules) -> None:
-    def restore(key: str, value: Any, deadline: None) -> None:
-        rules.add(Rule(str(value["text"]), float(value["since"])))
-
-    def save(key: str, rule: Rule | None) -> None:
-        if rule is None:
+    def save(key: str, entry: Entry | None) -> None:
+        if entry is None:
             saved.delete(key)
         else:
-            saved.put(key, {"text": rule.text, "since": rule.since})
+            saved.put(key, entry.to_json() | {"since": entry.since}, entry.until)
 
     saved.restore(restore)
-    rules.changed.add(save)
+    table.update(restored)
+    table.changed.add(save)
 
 
 class _SavedListings:

@@ -4,7 +4,7 @@ from gamelobby.tools._clock import steady_clock
 from gamelobby.tools._deadlines import Deadlines
 from gamelobby.tools._dns import dns_outage as dns_outage
 from gamelobby.tools._logging import BoundedLog, Faults
-from gamelobby.tools._part import BasePart
+from gamelobby.tools._part import Answer, BasePart, Health, IPart
 from gamelobby.tools._random import randomness
 from gamelobby.tools._rates import RateLimit, SharedRate
 from gamelobby.tools._subscribers import Subscribers
@@ -13,12 +13,15 @@ from gamelobby.tools._timing import Periodic, cancel, cooperator, in_thread, tim
 
 # dns_outage is for our own clients, and is not promised.
 __all__ = [
+    "Answer",
     "BasePart",
     "Bounded",
     "BoundedLog",
     "Deadlines",
     "FairTable",
     "Faults",
+    "Health",
+    "IPart",
     "Periodic",
     "RateLimit",
     "SharedRate",

@@ -36,9 +36,11 @@ class RateLimit:
         """Return what *owner* may spend now."""
         if (bucket := self._buckets.get(owner)) is None:
             return self.burst
-        level, then = bucket
-        # A clock that goes back takes nothing away.
-        return min(self.burst, level + max(0, self._clock.seconds() - then) * self.rate)
+        (level, then), now = bucket, self._clock.seconds()
+        if now < then:  # The clock has gone back, so the bucket fills from here.
+            self._buckets[owner], then = (level, now), now
+        level += (now - then) * self.rate
+        return level if level < self.burst else self.burst
 
     def spend(self, owner: Hashable = None, amount: float = 1) -> None:
         """Charge *owner*, even if that leaves a debt."""

@@ -123,7 +123,7 @@ def test_tables_stay_bounded_under_many_sources():
         guard.refusals.note(source.origin, "ogc", 1, "", BANNED)
     sizes = (
         guard.verdict.cache_info().currsize,
-        len(guard.budget._accounts),
+        len(guard.budget._own._buckets),
         len(guard.refusals._notes),
     )
     assert sizes == (8192, 65536, 4096)
@@ -314,16 +314,24 @@ def test_a_flood_of_valid_requests_is_named_in_the_summary(net, log):
         assert bool(log.containing(f"100.1.1.1 ({count})")) == named
 
 
+def test_a_private_address_of_ours_is_not_given_to_the_public(net):
+    server = net.serve(address="10.0.0.5")
+    guard = server._assembly.lobby.guard
+    assert games(net, server, LAN)[0]["host"] == "10.0.0.5"
+    assert guard.private_address is None
+    assert Socket(net, server, "ogc", PUBLIC).ask(b"LISTALL:") == []
+    assert guard.private_address == "10.0.0.5"
+
+
 @pytest.mark.parametrize(
-    ("pattern", "name", "hidden"),
+    ("typed", "banned"),
     [
-        ("[CLAN] rude", "[clan] Rude", True),
-        ("[CLAN]*", "[CLAN] anyone", True),
-        ("ru[dt]e", "rute", True),
-        ("ru[dt]e", "rule", False),
+        ("2001:db8::7", "2001:db8::/64"),
+        ("2001:db8::7/128", "2001:db8::7/128"),
+        ("::1", "::1/128"),
+        ("100.1.1.1", "100.1.1.1/32"),
     ],
 )
-def test_brackets_in_a_pattern_are_a_set_or_themselves(net, pattern, name, hidden):
-    server = net.serve("--no-potato", f"--hide-name={pattern}")
-    Socket(net, server, "ogc").ask(game(name.encode()))
-    assert (server.registry.ids() == []) == hidden
+def test_a_ban_in_the_settings_covers_what_counts_as_one_address(net, typed, banned):
+    bans = net.serve(f"--ban={typed}")._assembly.lobby.guard.bans
+    assert list(map(str, bans.configured)) == [banned]

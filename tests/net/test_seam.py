@@ -155,6 +155,21 @@ def test_a_kept_peer_is_a_key_and_follows_reloads_and_bans(net, plugin, tmp_path
     assert client.take(1) == []
 
 
+@pytest.mark.parametrize("named", [False, True])
+def test_a_visitor_is_trusted_only_by_name_and_follows_bans(net, plugin, named):
+    server = net.serve(
+        *["--trust=127.0.0.0/8", "--trust=::1"] * named, plugins=[plugin]
+    )
+    local, hidden = (plugin.server.peer_for_visitor(h, 1) for h in ("127.0.0.7", None))
+    assert (local.trusted, hidden.trusted) == (named, False)
+    assert plugin.server.peer_at("127.0.0.7", 1).trusted
+    assert local != plugin.server.peer_at("127.0.0.7", 1)
+    assert hidden != plugin.server.peer_for_visitor(None, 1)
+    assert (hidden.origin, hidden.view.show("10.0.0.1")) == ("unidentified", None)
+    server.admin("ban", "127.0.0.7")
+    assert (local.banned, hidden.banned) == (True, False)
+
+
 def test_a_protocol_finds_its_own_hidden_listings(net):
     registry = net.serve().registry
     hidden = listing(protocol="echo", hidden=True)

@@ -1,8 +1,6 @@
 import pytest
 from twisted.internet.task import Clock
-from zope.interface.verify import verifyObject
 
-from gamelobby.interfaces import IRegistry
 from gamelobby.registry import Registry
 from gamelobby.registry._claims import Claim
 from gamelobby.registry._ledger import MAX_ID
@@ -18,7 +16,6 @@ def clock():
 def registry(clock):
     registry = Registry(clock)
     registry.startService()
-    verifyObject(IRegistry, registry)
     return registry
 
 

@@ -1,0 +1,86 @@
+"""Patterns for names, in which ``*`` is any text and ``?`` is any one character."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from gamelobby.text import name_key, readable
+
+# A name key turns characters such as the full-width asterisk into wildcards. So the
+# real ones pass through it as two code points that Unicode reserves for internal use.
+_ANY, _ONE = "\ufdd0", "\ufdd1"
+_WILDCARD = re.compile(f"[{_ANY}{_ONE}]")
+_TO_GLOB = str.maketrans({_ANY: "*", _ONE: "?", "*": "[*]", "?": "[?]", "[": "[[]"})
+# The length of the pieces of text under which patterns are filed.
+_PIECE = 3
+
+
+def name_keys(name: str) -> tuple[str, ...]:
+    """Return the key of a name as it arrived, and as it is shown if that differs."""
+    if name.isprintable():
+        return (name_key(name),)
+    return name_key(name), name_key(readable(name))
+
+
+def _pieces(text: str) -> list[str]:
+    return [text[start : start + _PIECE] for start in range(len(text) - _PIECE + 1)]
+
+
+class _Pattern:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._key = name_key(text.replace("*", _ANY).replace("?", _ONE))
+
+    def pieces(self) -> list[str]:
+        """Return pieces of text that every matching name holds."""
+        return [each for each in _pieces(self._key) if not _WILDCARD.search(each)]
+
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
+        return re.compile(fnmatch.translate(self._key.translate(_TO_GLOB)))
+
+
+class Patterns:
+    """
+    A set of patterns, against which a name is matched in about the same time however
+    many there are.
+
+    Each is filed under one piece of its text, and is tried only on names that hold
+    that piece. One that is too short to have a piece is tried on every name.
+    """
+
+    def __init__(self, texts: Iterable[str] = ()) -> None:
+        self._by_piece: dict[str, list[_Pattern]] = {}
+        self._unfiled: list[_Pattern] = []
+        for text in texts:
+            self.add(text)
+
+    def add(self, text: str) -> None:
+        pattern, filed = _Pattern(text), self._by_piece
+        if pieces := pattern.pieces():
+            rarest = min(pieces, key=lambda piece: len(filed.get(piece, ())))
+            filed.setdefault(rarest, []).append(pattern)
+        else:
+            self._unfiled.append(pattern)
+
+    def remove(self, text: str) -> None:
+        filed = (self._by_piece.get(piece, []) for piece in _Pattern(text).pieces())
+        for patterns in (self._unfiled, *filed):
+            patterns[:] = (each for each in patterns if each.text != text)
+
+    def find(self, name: str) -> str | None:
+        """Return a pattern that matches the whole of *name*, if one does."""
+        for key in name_keys(name):
+            filed = filter(None, map(self._by_piece.get, dict.fromkeys(_pieces(key))))
+            for patterns in (self._unfiled, *filed):
+                for pattern in patterns:
+                    if pattern.regex.match(key):
+                        return pattern.text
+        return None
+
+
+def matcher(pattern: str) -> Callable[[str], bool]:
+    """Return a function that says whether *pattern* matches a name."""
+    match = _Pattern(pattern).regex.match
+    return lambda name: any(map(match, name_keys(name)))
