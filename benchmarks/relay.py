@@ -1,7 +1,8 @@
-"""OpenMBU's relay, beside a forwarder in C."""
+"""OpenMBU's relay beside a forwarder in C, and how many clicks get in."""
 
 import itertools
 import socket
+import statistics
 import subprocess
 import time
 from contextlib import suppress
@@ -11,6 +12,7 @@ from benchmarks.harness import Crowd, address_of, allow_many_sockets, installed,
 from benchmarks.lists import CALM
 from tests.e2e.process import Process
 from tests.torque.engine import HEARTBEAT, answer, info
+from tests.torque.joins import clicks, is_connected, is_relayed
 from tests.torque.openmbu import packed, unpacked
 
 # A server needs these to be kept busy. They raise the limits, which are still checked.
@@ -43,6 +45,7 @@ class Parties:
             player, name = host + 1, packed((address_of(host), crowd.getsockname()[1]))
             crowd.say(host, answer(self._hear(host, 10), info(b"Relayed")))
             crowd.say(player, b"\x2e" + name)
+            crowd.say(host, answer(self._hear(host, 10), info(b"Relayed")))
             self._hear(player, 52)
             crowd.say(player, b"\x42" + name)
             told = {peer: self._hear(peer, 68) for peer in (player, host)}
@@ -50,6 +53,8 @@ class Parties:
                 self._greet(peer, unpacked(message[7:]), message[6:7])
             crowd.server = unpacked(told[player][7:])
             self._hear(player, 72)
+            crowd.say(player, b"\x1a\0\0\0\0")
+            self._hear(host, 26)
             crowd.server = master
         return self
 
@@ -105,6 +110,27 @@ def keep_busy(port, rate, seconds):
         parties = Parties(crowd).join_by_master(max(1, rate // _GAME_RATE))
         _, heard = parties.play(rate, seconds)
     assert heard, "the relays carried nothing"
+
+
+def joins(run):
+    """The model of the engine plays both ends, on a simulated network."""
+    for symmetric, routers in ((False, "ordinary routers"), (True, "symmetric NAT")):
+        for loss, target in ((0, "100%"), (0.05, ">= 88%"), (0.2, ">= 55%")):
+            players = [
+                player
+                for seed in range(run.size(60 if loss else 1, 1))
+                for player, _ in clicks(
+                    seed, run.size(50, 10), symmetric=symmetric, latency=0.08, loss=loss
+                )
+            ]
+            got_in = list(filter(is_connected, players))
+            yield (
+                f"Clicks behind {routers}, 80 ms, {loss:.0%} loss",
+                f"{len(got_in) / len(players):.1%} in,"
+                f" {sum(map(is_relayed, got_in)) / len(players):.0%} relayed,"
+                f" median {statistics.median(each.took for each in got_in):.1f} s",
+                target,
+            )
 
 
 def against_c(run):

@@ -1,10 +1,10 @@
 """A Torque browser's side: asking a master for its list, and a server about itself."""
 
+import secrets
 from typing import Any
 
 from gamelobby.errors import Unreachable
 from gamelobby.net import ClientSocket, join_host_port
-from gamelobby.tools import randomness
 from gamelobby.torque import _messages as messages
 from gamelobby.torque import _wire as wire
 from gamelobby.torque._messages import Filter, Message, Server, Type
@@ -13,7 +13,14 @@ _RETRY_SECONDS = 1
 _RECEIVE_BUFFER = 1024 * 1024
 # This many lost pages are asked for at once. They fit in a default socket buffer.
 _PAGES_AT_ONCE = 64
+# However steadily the pages trickle in, the wait ends after this many time-outs.
+_TIMEOUTS_FOR_PAGES = 10
 _NO_PING = messages.PingResponse(0, 0, protocol=0, min_protocol=0, version=0, name=b"")
+
+
+def _decode(datagram: bytes) -> Message | None:
+    """Read no more than an engine does, which bounds what a master can make us hold."""
+    return wire.decode(datagram[: wire.LONGEST_DATAGRAM])
 
 
 class _ListQuery:
@@ -26,16 +33,15 @@ class _ListQuery:
 
     def __init__(self, reactor: Any, filter: Filter) -> None:
         self.socket = ClientSocket(
-            reactor, wire.decode, self._heard, receive_buffer=_RECEIVE_BUFFER
+            reactor, _decode, self._heard, receive_buffer=_RECEIVE_BUFFER
         )
         self.pages: dict[int, messages.ListResponse] = {}
         self._filter = filter
-        self._random = randomness(reactor)
         self._sessions: list[int] = []
         self._count = 0
 
     def ask(self) -> None:
-        self._sessions.append(self._random.getrandbits(16))
+        self._sessions.append(secrets.randbits(16))
         self._send(messages.ListRequest, self._sessions[-1], self._filter)
 
     def ask_again(self) -> None:
@@ -46,17 +52,17 @@ class _ListQuery:
         return [page for page in range(self._count) if page not in self.pages]
 
     def _send(self, kind: Any, session: int, what: object) -> None:
-        key = session << 16 | self._random.getrandbits(16)
+        key = session << 16 | secrets.randbits(16)
         self.socket.send(wire.encode(kind(messages.EXTENDED, key, what)))
 
     def _heard(self, reply: Message | None, address: object) -> None:
         if not isinstance(reply, messages.ListResponse):
             return
-        if reply.key >> 16 in self._sessions and reply.page not in self.pages:
-            self._sessions = [reply.key >> 16]
-            self._count = self._count or min(reply.pages, wire.MAX_PAGES) or 1
-            if reply.page < self._count:
-                self.pages[reply.page] = reply
+        count = self._count or min(reply.pages, wire.MAX_PAGES) or 1
+        is_new = reply.page < count and reply.page not in self.pages
+        if is_new and reply.session in self._sessions:
+            self._sessions, self._count = [reply.session], count
+            self.pages[reply.page] = reply
             self.socket.wake()
 
 
@@ -71,14 +77,18 @@ async def query_master(
     """
     Return the address and port of each server that passes *filter*.
 
-    :param timeout: How long to go on asking without hearing anything new.
+    :param timeout: How long to go on asking without hearing anything new. A list
+        that takes ten times as long is given up too.
     :raises Unreachable: If the master, or a part of its list, stays silent.
     """
     query = _ListQuery(reactor, filter or Filter())
     await query.socket.connect(host, port)
     try:
         await query.socket.insist(query.ask, _RETRY_SECONDS, timeout)
+        end = reactor.seconds() + _TIMEOUTS_FOR_PAGES * timeout
         while query.missing():
+            if reactor.seconds() > end:
+                raise query.socket.silence()
             if not await query.socket.wait(_RETRY_SECONDS / 4):
                 await query.socket.insist(query.ask_again, _RETRY_SECONDS / 2, timeout)
     except Unreachable as error:
@@ -107,7 +117,7 @@ async def query_server(
 
     :raises Unreachable: If it does not answer within *timeout* seconds.
     """
-    key = randomness(reactor).getrandbits(32)
+    key = secrets.randbits(32)
     replies: dict[type, Any] = {}
     requests = {
         messages.PingResponse: Type.PING_REQUEST,
@@ -127,7 +137,7 @@ async def query_server(
             if len(replies) == len(requests):
                 socket.wake()
 
-    socket = ClientSocket(reactor, wire.decode, heard)
+    socket = ClientSocket(reactor, _decode, heard)
     await socket.connect(host, port)
     try:
         await socket.insist(ask, _RETRY_SECONDS / 2, timeout)

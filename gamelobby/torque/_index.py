@@ -1,7 +1,8 @@
 """The registry's Torque servers, kept ready to be sent as pages."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from gamelobby.errors import MalformedDatagram
@@ -9,27 +10,12 @@ from gamelobby.net import AddressView, DatagramBatch, Scope, scope_of
 from gamelobby.registry import Listing
 from gamelobby.tools import FairTable
 from gamelobby.torque import _wire as wire
-from gamelobby.torque._filter import (
-    BLOCK_SIZE,
-    IPV6,
-    LOOPBACK,
-    OFFICIAL,
-    PRIVATE,
-    Block,
-    row_of,
-    select,
-)
+from gamelobby.torque._filter import IPV6, LOCAL, OFFICIAL, BitTable, row_of, select
 from gamelobby.torque._listing import PROTOCOL
 from gamelobby.torque._messages import Filter, Info, Type
-from gamelobby.torque._packed import PackedAddresses
 
 # Few games send more than a few different queries.
 _CACHED_LISTS = 64
-_SCOPE_BITS = {
-    Scope.LOOPBACK: 1 << LOOPBACK,
-    Scope.PRIVATE: 1 << PRIVATE,
-    Scope.PUBLIC: 0,
-}
 
 
 class Pages(NamedTuple):
@@ -39,22 +25,20 @@ class Pages(NamedTuple):
     bodies: DatagramBatch
 
 
-class _Shelf(Block):
-    """A block that also holds each slot's listing, and its address in two forms."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.addresses = PackedAddresses()
-        self.places = [0] * BLOCK_SIZE
-        self.listings: list[Listing | None] = [None] * BLOCK_SIZE
-
-
 def _info(listing: Listing | None) -> Info | None:
     """Return what a listed server has answered, if it has."""
     try:
         return wire.decode_info(listing.data) if listing and listing.data else None
     except MalformedDatagram:
         return None  # Another node wrote this. It counts as never having answered.
+
+
+def _oldest_names(names: Counter[bytes]) -> list[bytes]:
+    """Return as many names as an answer could hold, each in its first spelling."""
+    spellings: dict[bytes, bytes] = {}
+    for name in filter(None, islice(names, 255)):
+        spellings.setdefault(name.lower(), name)
+    return list(spellings.values())
 
 
 class Index:
@@ -69,9 +53,14 @@ class Index:
 
     def __init__(self, is_official: Callable[[int], bool]) -> None:
         self._is_official = is_official
-        self._shelves: list[_Shelf] = []
+        self._table = BitTable()
+        # Each id's slot in that table, and each slot's socket, plain and packed.
         self._slots: dict[int, int] = {}
         self._free: list[int] = []
+        self._sockets: list[tuple[str, int]] = []
+        self._packed: list[bytes] = []
+        # How many servers have each game type, and each mission type.
+        self._names: tuple[Counter[bytes], ...] = (Counter(), Counter())
         self._lists: FairTable[tuple[Filter, AddressView, bool], Pages]
         self._lists = FairTable(_CACHED_LISTS)
 
@@ -80,32 +69,41 @@ class Index:
         if listing is None or listing.protocol != PROTOCOL or not listing.host:
             return
         if not before:
-            self._slots[id] = self._free.pop() if self._free else len(self._slots)
-        number, slot = divmod(self._slots[id], BLOCK_SIZE)
-        if number == len(self._shelves):
-            self._shelves.append(_Shelf())
-        shelf, official = self._shelves[number], self._is_official(id)
-        shelf.listings[slot] = after
-        was_official = shelf.columns[OFFICIAL] >> slot & 1
+            self._add(id, listing.host, listing.port)
+        slot, official = self._slots[id], self._is_official(id)
+        was_official = self._table.columns[OFFICIAL] >> slot & 1
         if before and after and before.data == after.data and official == was_official:
             return
-        if not before:
-            shelf.addresses.put(slot, wire.pack_address(listing.host, listing.port))
-            shelf.places[slot] = _place(listing.host)
-        if not after:
-            self._free.append(self._slots.pop(id))
         info = _info(after)
-        row = row_of(info) | shelf.places[slot] | official << OFFICIAL
-        shelf.change(slot, row if after else 0, info)
+        self._count_names(_info(before), -1)
+        self._count_names(info, 1)
+        if after:
+            is_local = scope_of(after.host) is not Scope.PUBLIC
+            row = row_of(info) | is_local << LOCAL | official << OFFICIAL
+            row |= (":" in after.host) << IPV6
+            self._table.change(slot, row, info.player_ids if info else ())
+        else:
+            self._table.change(slot, 0)
+            self._free.append(self._slots.pop(id))
         if self._lists:
             self._lists = FairTable(_CACHED_LISTS)
 
+    def _add(self, id: int, host: str, port: int) -> None:
+        slot = self._slots[id] = self._free.pop() if self._free else len(self._slots)
+        # Assigning to a slice appends if the slot is new.
+        self._sockets[slot : slot + 1] = [(host, port)]
+        self._packed[slot : slot + 1] = [wire.pack_address(host, port)]
+
+    def _count_names(self, info: Info | None, change: int) -> None:
+        names = (info.game_type, info.mission_type) if info else ()
+        for counts, name in zip(self._names, names, strict=False):
+            counts[name] += change
+            if not counts[name]:
+                del counts[name]
+
     def types(self) -> bytes:
         """Return the body that names the game types and the mission types."""
-        return wire.types_body(
-            _distinct(shelf.games.spellings for shelf in self._shelves),
-            _distinct(shelf.missions.spellings for shelf in self._shelves),
-        )
+        return wire.types_body(*map(_oldest_names, self._names))
 
     def pages(
         self, filter: Filter, view: AddressView, extended: bool, origin: str
@@ -123,58 +121,27 @@ class Index:
         return pages
 
     def _build(self, filter: Filter, view: AddressView, extended: bool) -> Pages:
-        first, rest = _Addresses(view, extended), _Addresses(view, extended)
-        for shelf in self._shelves:
-            found = shelf.match(filter)
-            if official := found & shelf.columns[OFFICIAL]:
-                first.add(shelf, official)
-            rest.add(shelf, found ^ official)
-        if first.ipv6 or rest.ipv6:
-            bodies = wire.extended_pages(*first.one_by_one(), *rest.one_by_one())
+        found = self._table.match(filter)
+        official = found & self._table.columns[OFFICIAL]
+        official_4, official_6 = self._addresses(official, view)
+        other_4, other_6 = self._addresses(found ^ official, view)
+        if extended and (official_6 or other_6):
+            bodies = wire.extended_pages(official_4, official_6, other_4, other_6)
             return Pages(Type.EXTENDED_LIST_RESPONSE, DatagramBatch(bodies))
-        bodies = wire.pages(first.ipv4 + rest.ipv4)
+        bodies = wire.pages(b"".join(official_4 + other_4))
         return Pages(Type.LIST_RESPONSE, DatagramBatch(bodies))
 
-
-class _Addresses:
-    """The packed addresses that one asker is to be given, joined for each family."""
-
-    def __init__(self, view: AddressView, wants_ipv6: bool) -> None:
-        self.ipv4, self.ipv6 = bytearray(), bytearray()
-        self._view = view
-        self._wants_ipv6 = wants_ipv6
-
-    def add(self, shelf: _Shelf, slots: int) -> None:
-        columns = shelf.columns
-        if self._view.scope is not Scope.LOOPBACK:
-            # Only an address that is not public can depend on who asks.
-            local = slots & (columns[LOOPBACK] | columns[PRIVATE])
-            slots ^= local
-            for listing in filter(None, select(shelf.listings, local)):
-                host = self._view.show(listing.host)
-                if host and (self._wants_ipv6 or ":" not in host):
-                    family = self.ipv6 if ":" in host else self.ipv4
-                    family += wire.pack_address(host, listing.port)
-        sixes = slots & columns[IPV6]
-        self.ipv4 += shelf.addresses.joined(slots ^ sixes)
-        if self._wants_ipv6:
-            self.ipv6 += shelf.addresses.joined(sixes)
-
-    def one_by_one(self) -> Iterator[list[bytes]]:
-        """Yield the IPv4 addresses as a list, and then the IPv6 ones."""
-        for joined, size in (self.ipv4, wire.IPV4_BYTES), (self.ipv6, wire.IPV6_BYTES):
-            yield [bytes(joined[at : at + size]) for at in range(0, len(joined), size)]
-
-
-def _place(host: str) -> int:
-    """Return the bits that say what kind of address *host* is."""
-    bits = _SCOPE_BITS[scope_of(host)]
-    return bits | 1 << IPV6 if ":" in host else bits
-
-
-def _distinct(shelves: Iterable[dict[bytes, bytes]]) -> list[bytes]:
-    """Return the first few names of each shelf, each in one spelling."""
-    spellings: dict[bytes, bytes] = {}
-    for names in shelves:
-        spellings = dict(itertools.islice(names.items(), 255)) | spellings
-    return [name for name in spellings.values() if name]
+    def _addresses(self, slots: int, view: AddressView) -> Iterator[list[bytes]]:
+        """Yield the slots' packed addresses as *view* shows them: IPv4, then IPv6."""
+        columns = self._table.columns
+        # Only an address that is not public can depend on who asks.
+        local = 0 if view.scope is Scope.LOOPBACK else slots & columns[LOCAL]
+        shown = [
+            wire.pack_address(address, port)
+            for host, port in select(self._sockets, local)
+            if (address := view.show(host))
+        ]
+        fixed = slots ^ local
+        sixes = fixed & columns[IPV6]
+        for mask, size in (fixed ^ sixes, wire.IPV4_BYTES), (sixes, wire.IPV6_BYTES):
+            yield [*select(self._packed, mask), *(x for x in shown if len(x) == size)]

@@ -5,25 +5,15 @@ A poll is one info request, sent up to three times under one random key. A heart
 starts a poll at once; otherwise polls come at the polling interval.
 """
 
-from collections.abc import Iterator
 from enum import Enum, auto
-from random import Random
 from typing import Any
 
 import attrs
 
 from gamelobby.interfaces import ILobby
-from gamelobby.net import (
-    DatagramServer,
-    Network,
-    Peer,
-    Socket,
-    join_host_port,
-    origin_of,
-    within,
-)
+from gamelobby.net import DatagramServer, Network, Peer, Socket, join_host_port, within
 from gamelobby.registry import Listing
-from gamelobby.tools import Deadlines, FairTable, Subscribers, randomness
+from gamelobby.tools import Deadlines, FairTable, Subscribers
 from gamelobby.torque import _messages as messages
 from gamelobby.torque import _reasons as reasons
 from gamelobby.torque import _wire as wire
@@ -34,10 +24,7 @@ from gamelobby.torque._settings import TorqueSettings
 TRIES = 3
 RETRY_SECONDS = 2
 
-_INFO_REQUEST = Type.INFO_REQUEST.value
 _MISSED_POLLS = 3
-# This is the key of the saved address that most servers contact.
-_USUAL = "usual"
 # The most servers that may wait to be verified. A real one waits for one round trip.
 _MAX_CANDIDATES = 8192
 
@@ -53,20 +40,18 @@ class State(Enum):
     POLLING = auto()
 
 
-@attrs.define(eq=False, weakref_slot=False)
+@attrs.define(eq=False)
 class Probe:
     """What the master knows of one game server, beyond its listing."""
 
     state: State
-    socket: Socket
-    #: The way back to it. A ``Peer`` would take three more objects for each server.
-    address: tuple[Any, ...]
+    peer: Peer
     #: When its latest heartbeat came.
     beat_at: float
     #: Its listing's id, once it is verified.
     id: int = 0
-    #: The body of its latest answer, unless that was padded.
-    body: bytes | None = attrs.field(default=None, repr=False)
+    #: What it last answered, so that an answer with no news changes no listing.
+    info: messages.Info | None = None
     #: The key of the current poll, and how many requests have carried it.
     key: int = 0
     tries: int = 0
@@ -78,12 +63,6 @@ class Probe:
     #: What the latest port check found, and when the next may begin.
     reachable: bool | None = None
     check_due: float = 0
-
-
-def _random_keys(random: Random) -> Iterator[int]:
-    # Drawing many at once saves a system call for each heartbeat.
-    while True:
-        yield from memoryview(random.randbytes(4096)).cast("I")
 
 
 class Prober:
@@ -112,14 +91,11 @@ class Prober:
         self._clock = lobby.reactor
         self._lobby = lobby
         self._registry = lobby.registry
-        self._random = randomness(lobby.reactor)
-        self._keys = _random_keys(self._random)
+        self._random = lobby.random
         self._verified: dict[Socket, Probe] = {}
         self._candidates: FairTable[Socket, Probe] = FairTable(_MAX_CANDIDATES)
         # The address of ours that each server contacted. After a restart, its NAT
-        # lets a poll through only from there. Nearly all use the same address, which
-        # is saved once, since each record takes memory too.
-        self._usual_local: str | None = None
+        # lets a poll through only from there.
         self._contacted = lobby.saved_records("torque-route")
         self._due: Deadlines[Probe] = Deadlines(self._clock, self._time_is_up)
 
@@ -131,13 +107,13 @@ class Prober:
         """Take up polling the servers that were listed before a restart."""
         contacted: dict[str, str] = {}
         self._contacted.restore(lambda key, local, _: contacted.update({key: local}))
-        self._usual_local = contacted.pop(_USUAL, None)
+        # An older state file has one record for all that contacted the same address.
+        usual = contacted.get("usual", "")
         for id in self._registry.own_ids(PROTOCOL):
             listing, deadline = self._registry.own(id), self._registry.deadline(id)
             if listing and deadline and listing.verified:
                 key = join_host_port(listing.host, listing.port)
-                local = contacted.pop(key, self._usual_local or "")
-                self._resume(id, listing, deadline, local)
+                self._resume(id, listing, deadline, contacted.pop(key, usual))
         for stale in contacted:
             self._contacted.delete(stale)
         self._due.start()
@@ -147,13 +123,12 @@ class Prober:
         if (peer := self._server.peer_at(*socket, local)) is None:
             return
         beat_at = deadline - self._settings.expiry
-        probe = Probe(State.RESTING, socket, peer.address, beat_at, id, listing.data)
+        probe = Probe(State.RESTING, peer, beat_at, id)
         if isinstance(reachable := listing.details.get("reachable"), bool):
             probe.reachable = reachable
-        self._verified[socket] = probe
         delay = self._settings.poll * self._random.uniform(0.5, 1)
         self._due.set(probe, self._clock.seconds() + delay)
-        self.listed.tell(probe)
+        self._keep(probe)
 
     def stop(self) -> None:
         self._due.stop()
@@ -161,7 +136,7 @@ class Prober:
     def evict(self, network: Network) -> None:
         """Stop verifying the servers in a range. The registry removes the others."""
         for probe in list(self._candidates.values()):
-            if within(probe.socket[0], network):
+            if within(probe.peer.host, network):
                 self._forget(probe)
 
     def find(self, socket: Socket) -> Probe | None:
@@ -177,18 +152,19 @@ class Prober:
             if probe:
                 self._forget(probe)
             probe = self._candidate(peer, now)
-        probe.address, probe.beat_at = peer.address, now
+        probe.peer, probe.beat_at = peer, now
         if probe.tries:
             # The key stays, since a forged heartbeat must not void a true answer.
-            self._server.send(peer, wire.HEADER.pack(_INFO_REQUEST, 0, probe.key))
+            self._server.send(peer, wire.info_request(probe.key))
         else:
-            self._ask(probe, peer, now)
+            self._ask(probe, now)
 
     def info(self, response: messages.InfoResponse, peer: Peer) -> bool:
         probe = self._verified.get(peer.socket) or self._candidates.get(peer.socket)
         if probe is None or not probe.tries or response.key != probe.key:
             return False
-        if response.body != probe.body and not self._take(probe, response.body, peer):
+        info = wire.decode_info(response.body)
+        if info != probe.info and not self._take(probe, info):
             self._forget(probe)
             return True
         now = self._clock.seconds()
@@ -196,7 +172,7 @@ class Prober:
         probe.key = probe.tries = probe.misses = 0
         self._due.set(probe, now + self._settings.poll)
         if probe.names_due <= now:
-            self._ask_for_names(probe, peer, now)
+            self._ask_for_names(probe, now)
             self.answering.tell(probe)
         return True
 
@@ -211,7 +187,7 @@ class Prober:
     def _candidate(self, peer: Peer, now: float) -> Probe:
         """Return the probe for a server that is not verified."""
         if (probe := self._candidates.get(peer.socket)) is None:
-            probe = Probe(State.VERIFYING, peer.socket, peer.address, now)
+            probe = Probe(State.VERIFYING, peer, now)
             self._server.explain(peer, "heartbeat", reasons.VERIFYING)
             for _, evicted in self._candidates.put(peer.socket, probe, peer.origin):
                 self._push_out(evicted, now)
@@ -227,40 +203,40 @@ class Prober:
 
     def _push_out(self, probe: Probe, now: float) -> None:
         self._due.discard(probe)
-        has_others = self._candidates.shares[origin_of(probe.socket[0])]
+        has_others = self._candidates.shares[probe.peer.origin]
         self._server.explain(
-            self._server.peer_for(probe.address),
+            probe.peer,
             "heartbeat",
             reasons.TOO_MANY_HEARTBEATS if has_others else reasons.TOO_MANY_NEWCOMERS,
             ago=now - probe.beat_at,
         )
 
-    def _ask(self, probe: Probe, peer: Peer, now: float) -> None:
+    def _ask(self, probe: Probe, now: float) -> None:
         """Send the next request of the current poll, or the first of a new one."""
         if not probe.tries:
-            probe.key = next(self._keys)
+            probe.key = self._random.getrandbits(32)
             probe.state = State.POLLING if probe.id else State.VERIFYING
         probe.tries += 1
-        self._server.send(peer, wire.HEADER.pack(_INFO_REQUEST, 0, probe.key))
+        self._server.send(probe.peer, wire.info_request(probe.key))
         self._due.set(probe, now + self._retry_seconds)
 
-    def _ask_for_names(self, probe: Probe, peer: Peer, now: float) -> None:
+    def _ask_for_names(self, probe: Probe, now: float) -> None:
         """Ask once for the name and the mission, which a server need not give."""
-        probe.names_key = key = next(self._keys)
+        probe.names_key = key = self._random.getrandbits(32)
         probe.names_due = now + self._settings.poll / 2
         for kind in (Type.PING_REQUEST, Type.GAME_INFO_REQUEST):
-            self._server.send(peer, wire.HEADER.pack(kind, PLAIN_STRINGS, key))
+            self._server.send(probe.peer, wire.HEADER.pack(kind, PLAIN_STRINGS, key))
 
     def _time_is_up(self, probe: Probe) -> None:
         now = self._clock.seconds()
-        peer, ago = self._server.peer_for(probe.address), now - probe.beat_at
+        peer, ago = probe.peer, now - probe.beat_at
         match probe.state:
             case State.RESTING | State.POLLING if not self._registry.own(probe.id):
                 self._forget(probe)  # Its listing has expired, or been removed.
             case _ if probe.tries < TRIES:
-                self._ask(probe, peer, now)
+                self._ask(probe, now)
             case State.VERIFYING:
-                if not (self._settings.no_verify and self._id(probe.socket)):
+                if not (self._settings.no_verify and self._id(peer.socket)):
                     self._server.explain(peer, "heartbeat", reasons.UNANSWERED, ago=ago)
                 self._forget(probe)
             case State.POLLING if probe.misses + 1 < _MISSED_POLLS:
@@ -272,11 +248,20 @@ class Prober:
                 self._registry.withdraw(probe.id, reasons.STOPPED_ANSWERING)
                 self._forget(probe)
 
+    def _keep(self, probe: Probe) -> None:
+        """Count a server among the verified ones."""
+        socket = probe.peer.socket
+        self._candidates.pop(socket)
+        self._verified[socket] = probe
+        self._contacted.put(join_host_port(*socket), probe.peer.local)
+        self.listed.tell(probe)
+
     def _forget(self, probe: Probe) -> None:
-        self._candidates.pop(probe.socket)
+        socket = probe.peer.socket
+        self._candidates.pop(socket)
         self._due.discard(probe)
-        if self._verified.pop(probe.socket, None):
-            self._contacted.delete(join_host_port(*probe.socket))
+        if self._verified.pop(socket, None):
+            self._contacted.delete(join_host_port(*socket))
             self.forgotten.tell(probe)
 
     # Keeping the listing
@@ -289,34 +274,18 @@ class Prober:
                 info = wire.decode_info(own.data)
                 self._publish(probe, self._describe(probe, info, own))
 
-    def _take(self, probe: Probe, body: bytes, peer: Peer) -> bool:
+    def _take(self, probe: Probe, info: messages.Info) -> bool:
         """List what a server has answered. Say whether it is listed now."""
         if probe.id and not self._registry.own(probe.id):
             return False  # It was removed while the request was on its way.
-        old = self._registry.get(probe.id or self._id(probe.socket), hidden=True)
-        info = wire.decode_info(body)
-        listing = self._describe(probe, info, old)
-        if (id := self._publish(probe, listing)) is None:
+        old = self._registry.get(self._id(probe.peer.socket), hidden=True)
+        if (id := self._publish(probe, self._describe(probe, info, old))) is None:
             return False
-        # The body usually equals the listing's data, and then one copy will do.
-        probe.body = listing.data if body == listing.data else body
-        if len(body) > len(listing.data) + len(info.invite_code) + 1:
-            probe.body = None
+        probe.id, probe.info = id, info
         if probe.state is State.VERIFYING:
-            probe.id = id
-            self._candidates.pop(probe.socket)
-            self._verified[probe.socket] = probe
-            self._save_contacted(peer)
-            self.listed.tell(probe)
+            self._keep(probe)
         self.described.tell(probe, info.invite_code)
         return True
-
-    def _save_contacted(self, peer: Peer) -> None:
-        if self._usual_local is None:
-            self._usual_local = peer.local
-            self._contacted.put(_USUAL, peer.local)
-        if peer.local != self._usual_local:
-            self._contacted.put(join_host_port(*peer.socket), peer.local)
 
     def _take_names(self, key: int, peer: Peer, **fields: Any) -> bool:
         probe = self._verified.get(peer.socket)
@@ -331,7 +300,7 @@ class Prober:
         self, probe: Probe, info: messages.Info, old: Listing | None
     ) -> Listing:
         encoding = self._lobby.text_encoding
-        return describe(probe.socket, info, old, encoding, probe.reachable)
+        return describe(probe.peer.socket, info, old, encoding, probe.reachable)
 
     def _publish(self, probe: Probe, listing: Listing) -> int | None:
         """Publish *listing* without putting off its deadline, as only heartbeats do."""

@@ -21,11 +21,10 @@ from gamelobby.torque._settings import TorqueSettings
 
 _log = Logger()
 
-_HEARTBEAT = Type.HEARTBEAT.value
 # An engine gives up on a missing page after 5 s.
-_SNAPSHOT_SECONDS = 15
-# The pages kept for re-requests take 20 MB at worst, which is 10 s of the total budget.
-_SNAPSHOT_PAGES = 16384
+_SNAPSHOT_SECONDS = 6
+# This many pages take 10 MB at worst, and are nearly 5 s of the total budget.
+_SNAPSHOT_PAGES = 8192
 
 
 class TorqueServer(DatagramServer[object]):
@@ -42,7 +41,7 @@ class TorqueServer(DatagramServer[object]):
     def __init__(self, lobby: ILobby, settings: TorqueSettings) -> None:
         super().__init__(lobby)
         self._prober = Prober(self, lobby, settings)
-        self._port_check = nat.PortCheck(self, lobby, self._prober, settings)
+        self._port_check = nat.PortCheck(lobby, self._prober, settings)
         self._traversal = nat.Traversal(self, lobby, self._prober, settings)
         # A request for a lost page has no filter, so each answer is kept for a while
         # under the asker's socket and session.
@@ -52,7 +51,7 @@ class TorqueServer(DatagramServer[object]):
         self._index = Index(lobby.registry.is_official)
         self._handlers: dict[type, Callable[[Any, Peer], bool | None]] = {
             messages.Bare: self._bare,
-            messages.InfoResponse: self._prober.info,
+            messages.InfoResponse: self._info,
             messages.PingResponse: self._prober.name,
             messages.GameInfoResponse: self._prober.mission,
             messages.ListRequest: self._list,
@@ -100,13 +99,19 @@ class TorqueServer(DatagramServer[object]):
         return {"status": self._traversal.status}
 
     def _bare(self, message: messages.Bare, peer: Peer) -> bool:
-        if message.type == _HEARTBEAT:
+        if message.type == Type.HEARTBEAT:
             self._prober.heartbeat(peer)
         elif message.type == Type.TYPES_REQUEST:
             self._reply(message, peer, Type.TYPES_RESPONSE, (self._index.types(),))
         else:
             return False
         return True
+
+    def _info(self, response: messages.InfoResponse, peer: Peer) -> bool | None:
+        """Pass an answer to whichever asked: a poll, or a player's request to join."""
+        return self._prober.info(response, peer) or self._traversal.handle(
+            response, peer
+        )
 
     def _list(self, request: messages.ListRequest, peer: Peer) -> None:
         extended = bool(request.flags & messages.EXTENDED)

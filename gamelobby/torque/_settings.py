@@ -59,7 +59,7 @@ class TorqueSettings(PartSettings):
         live=True,
     )
     max_address_relays: int = setting(
-        4, "Relays for the players at each address.", live=True
+        8, "Relays for the players at each address.", live=True
     )
     max_host_relays: int = setting(16, "Relays to each server.", live=True)
     relay_burst: int = setting(

@@ -29,7 +29,9 @@ from gamelobby.torque._messages import (
     Type,
 )
 
-# A page stays well under the engines' 1,500 bytes, so that no path fragments it.
+# An engine reads no more of a datagram than this.
+LONGEST_DATAGRAM = 1500
+# A page stays well under that, so that no path fragments it.
 PAGE_BYTES = 1200
 # A page's number must fit in a byte, and 255 means a new query.
 MAX_PAGES = 255
@@ -59,10 +61,6 @@ _BARE_TYPES = frozenset(
         Type.HEARTBEAT,
     }
 )
-
-
-# Nearly all heartbeats are alike, and finding one is quicker than making it.
-_bare = lru_cache(64)(Bare)
 
 
 def _string(data: bytes, at: int) -> tuple[bytes, int]:
@@ -96,7 +94,7 @@ def decode(datagram: bytes) -> Message | None:
             return None
         kind, flags, key = HEADER.unpack_from(datagram)
         if kind in _BARE_TYPES:
-            return _bare(flags, key, kind)
+            return Bare(flags, key, kind)
         if (decoder := _DECODERS.get(kind)) is None:
             raise MalformedDatagram("its type is unknown")
         return decoder(flags, key, datagram)
@@ -194,7 +192,6 @@ _DECODERS = {
 }
 
 
-@lru_cache(4)  # The prober reads a body, and then the index reads it again.
 def decode_info(body: bytes) -> Info:
     """Read the body of an info response, or raise ``MalformedDatagram``."""
     try:
@@ -323,6 +320,11 @@ def encode(message: Message) -> bytes:
     return HEADER.pack(kind, message.flags, message.key) + body
 
 
+def info_request(key: int) -> bytes:
+    """Ask a server to describe itself, and so to show that it is there."""
+    return HEADER.pack(Type.INFO_REQUEST, 0, key)
+
+
 # The bodies below are built once, and sent to many askers behind their own headers.
 
 
@@ -331,7 +333,7 @@ def pack_address(host: str, port: int) -> bytes:
     return socket.inet_pton(family, host) + _U16.pack(port)
 
 
-def pages(addresses: bytes | bytearray) -> list[bytes]:
+def pages(addresses: bytes) -> list[bytes]:
     """Lay out packed and joined IPv4 addresses as the bodies of type 8 pages."""
     size = _PAGE_ENTRIES * IPV4_BYTES
     starts = range(0, len(addresses), size)[:MAX_PAGES]

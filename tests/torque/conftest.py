@@ -11,7 +11,8 @@ def start_game(net):
     def start(server, place=None, port=0):
         place = place or net
         reactor = place.host() if hasattr(place, "host") else place
-        games.append(Game(reactor, (server.address, server.ports["torque"]), port))
+        master = (server.address, server.ports["torque"])
+        games.append(Game(reactor, master, port, reactor.random.random))
         return games[-1]
 
     yield start

@@ -38,12 +38,21 @@ def info_body(code=b"123456", private=False, players=1):
 
 
 @dataclass
-class Attempt:
-    """The one connection that an engine can have pending."""
+class Connection:
+    """
+    The engine's one ``ServerConnection``, while it is being set up.
 
-    state: str
-    peer: tuple
-    initiator: bool
+    :ivar candidates: The sockets that an introduction named.
+    :ivar pending: How often it is on the engine's list of pending connections. Each
+        order to connect adds it again, and a removal takes only every other entry.
+    :ivar sends: One counter serves every state, and not every state resets it.
+    """
+
+    state: str = ""
+    peer: tuple = ()
+    candidates: tuple = ()
+    initiator: bool = True
+    pending: int = 0
     sends: int = 0
     sent_at: float = 0
 
@@ -61,16 +70,17 @@ class Game(DatagramProtocol):
 
     noisy = False
 
-    def __init__(self, reactor, master, port=0):
+    def __init__(self, reactor, master, port=0, random=lambda: 0):
         self.reactor, self.master = reactor, master
-        self.code = self.outcome = self.target = self.server = self.attempt = None
+        self.code = self.outcome = self.target = self.server = None
+        self.connection = Connection()
         self.private = self.full = self.crashed = self.closed = False
         self.accepted = self.joins = self.key = 0
         self.guests, self.asking, self.shown, self.files = {}, {}, [], []
         self.heard_server = self.took = 0
         self._timers = []
         self._port = reactor.listenUDP(port, self)
-        self._every(LOOK_SECONDS, self._look)
+        self._later(random() * LOOK_SECONDS, self._every, LOOK_SECONDS, self._look)
         self._every(4.5, self._keep_alive)
 
     def close(self):
@@ -103,7 +113,7 @@ class Game(DatagramProtocol):
         self.send(LIST_REQUEST)
 
     def click(self, host):
-        self.target, self.outcome = host, None
+        self.target, self.outcome, self.connection = host, None, Connection()
         self._clicked_at = self.reactor.seconds()
         self.send(b"\x2e" + packed(host))
 
@@ -136,47 +146,60 @@ class Game(DatagramProtocol):
 
     # Connecting
 
-    def _enter(self, state, peer, initiator=True):
-        self.attempt = Attempt(state, peer, initiator)
+    def _enter(self, state, sends=None):
+        connection = self.connection
+        connection.state = state
+        connection.sends = connection.sends if sends is None else sends
         self._resend()
 
+    def _connect(self, peer):
+        self.connection.pending = self.connection.pending // 2 + 1
+        self.connection.peer = peer
+        self._enter("challenge")
+
+    def _punch(self, body, initiator):
+        connection = self.connection
+        connection.candidates = [unpacked(body[1 + 6 * n :]) for n in range(body[0])]
+        connection.initiator = initiator
+        connection.pending += 1
+        self._enter("punching", 0)
+
     def _resend(self):
-        attempt = self.attempt
-        attempt.sends += 1
-        attempt.sent_at = self.reactor.seconds()
-        if attempt.state == "relay":
+        connection = self.connection
+        connection.sends += 1
+        connection.sent_at = self.reactor.seconds()
+        if connection.state == "relay":
             self.send(b"\x42" + packed(self.target))
-        elif attempt.state == "punched" and attempt.sends == 1:
-            self.send(b"\x2a" + bytes(5), attempt.peer)
+        elif connection.state == "punching":
+            for candidate in connection.candidates:
+                self.send(b"\x28", candidate)
+        elif connection.state == "challenge":
+            self.send(b"\x1a\0\0\0\0", connection.peer)
+        elif connection.state == "punched" and connection.sends == 1:
+            self.send(b"\x2a" + bytes(5), connection.peer)
         else:
             # From "punched" it goes on with connect requests that no host accepts.
-            first = {"punching": b"\x28", "challenge": b"\x1a\0\0\0\0"}
-            request = b"\x20\0\0\0\0" + b"digest" * (attempt.state == "request")
-            self.send(first.get(attempt.state, request), attempt.peer)
+            digest = b"digest" * (connection.state == "request")
+            self.send(b"\x20\0\0\0\0" + digest, connection.peer)
 
     def _look(self):
-        attempt = self.attempt
-        if not attempt or self.reactor.seconds() <= attempt.sent_at + RESEND_SECONDS:
+        connection = self.connection
+        is_due = self.reactor.seconds() > connection.sent_at + RESEND_SECONDS
+        if not (connection.pending and connection.state and is_due):
             return
-        if attempt.sends < SENDS:
+        if connection.sends < SENDS:
             self._resend()
-        elif attempt.state == "punching" and attempt.initiator:
-            self._enter("relay", attempt.peer)
+        elif connection.state == "punching" and connection.initiator:
+            self._enter("relay", 0)
         else:
-            self.attempt = None
-            self.outcome = "timed out" if attempt.initiator else self.outcome
+            self.connection = Connection()
+            self.outcome = "timed out" if connection.initiator else self.outcome
 
     def _keep_alive(self):
         now = self.reactor.seconds()
         self.guests = {g: at for g, at in self.guests.items() if now < at + 73}
         for peer in filter(None, (self.server, *self.guests)):
             self.send(KEEP_ALIVE, peer)
-
-    def _in_state(self, state, source):
-        return self.attempt and (self.attempt.state, self.attempt.peer) == (
-            state,
-            source,
-        )
 
     def datagramReceived(self, datagram, source):
         kind, body = datagram[0], datagram[6:]
@@ -224,26 +247,30 @@ class Game(DatagramProtocol):
         self.send(bytes([request[0] + 2]) + request[1:6] + body, source)
 
     def _shake_hands(self, datagram, source):
-        attempt = self.attempt
+        connection = self.connection
+        is_candidate = connection.pending and source in connection.candidates
+        state = connection.pending and source == connection.peer and connection.state
         match datagram[0]:
-            case 40 if self._in_state("punching", source) and attempt.initiator:
-                self._enter("punched", source)
-            case 42 if attempt and attempt.peer == source:
-                self.attempt = None
-                if attempt.initiator:
-                    self._enter("challenge", source)
-                else:
-                    self.send(b"\x2a" + bytes(4), source)
+            case 40 if is_candidate and connection.initiator:
+                if connection.state == "punching":
+                    connection.peer = source
+                    self._enter("punched", 0)
+            case 42 if is_candidate and connection.initiator:
+                self._connect(source)
+            case 42 if is_candidate:
+                connection.state, connection.pending = "", connection.pending // 2
+                self.send(b"\x2a" + bytes(4), source)
             case 26 if self.code is not None:
                 self.send(b"\x1e\0\0\0\0digest", source)
-            case 30 if self._in_state("challenge", source):
-                self._enter("request", source)
+            case 30 if state == "challenge":
+                self._enter("request", 0)
             case 32 if datagram.endswith(b"digest"):
                 self.joins += source not in self.guests
                 self.guests[source] = self.reactor.seconds()
                 self.send(b"\x24\0\0\0\0\x0e\0\0\0", source)
-            case 36 if self._in_state("request", source):
-                self.attempt, self.server, self.outcome = None, source, "connected"
+            case 36 if state in ("request", "punched"):
+                connection.pending //= 2
+                self.server, self.outcome = source, "connected"
                 self.took = self.reactor.seconds() - self._clicked_at
                 self.accepted += 1
 
@@ -253,15 +280,15 @@ class Game(DatagramProtocol):
             self.crashed = True
         elif kind == 48:
             self.send(b"\x32" + body[:2], source)
-            self._enter("punching", unpacked(body[3:]), initiator=False)
+            self._punch(body[2:], initiator=False)
         elif kind == 52:
-            self._enter("punching", unpacked(body[1:]))
+            self._punch(body, initiator=True)
         elif kind == 56:
             self.outcome = ("unknown", "refused")[body[0]]
         elif kind == 68:
             self.send(body[:1], unpacked(body[1:]))
         elif kind == 72:
-            self._enter("challenge", source)
+            self._connect(source)
         elif kind == 76 and not body[0]:
             self.outcome = "not found"
         elif kind == 76:

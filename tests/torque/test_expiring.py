@@ -10,7 +10,9 @@ def test_a_flood_pushes_out_only_its_own_and_the_table_stays_bounded():
         table.put(key, "flood", "b")
     assert table.get("honest") == "kept"
     assert sum(table.get(key) is not None for key in range(1000)) == 80
-    clock.advance(10)
+    clock.advance(19.9)
+    assert table.get("honest") == "kept"
+    clock.advance(0.1)
     assert table.get("honest") is table.get(999) is None
 
 

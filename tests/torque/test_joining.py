@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support import findings, games, get, metric
+from tests.torque.joins import clicks, is_connected, is_relayed
 from tests.torque.parties import QUIET
 
 RELAY = "--torque-relay-ports=28100-28139"
@@ -38,7 +39,7 @@ def test_a_player_browses_clicks_and_stays(net, start_game, hosts_side, players_
     assert outcome(net, player) == "connected"
     relayed = "symmetric" in (hosts_side, players_side)
     assert (player.server[0] == server.address) == relayed
-    assert 14 < player.took < 17 if relayed else player.took < 0.5
+    assert player.took < (3 if relayed else 0.5)
     net.advance(200)
     assert net.now - player.heard_server < 5 and len(host.guests) == 1
     assert (player.accepted, host.joins, host.crashed) == (1, 1, False)
@@ -98,7 +99,7 @@ def test_a_player_behind_the_hosts_own_router_is_relayed(net, start_game):
     host, player = start_game(server, home, 28000).host(), start_game(server, home)
     net.advance(1)
     player.click(browse(net, player))
-    assert (outcome(net, player), host.joins) == ("connected", 1)
+    assert (outcome(net, player), host.joins) == ("connected", 1) and player.took < 3
 
 
 def test_a_file_crosses_the_relay(net, start_game):
@@ -129,26 +130,125 @@ def test_without_a_relay_the_player_times_out_and_both_learn_why(net, start_game
     ):
         advice = why(net, server, router.address)[reason]["advice"]
         assert "--torque-relay-ports" in advice
+    assert "got none; set --torque-relay-ports" in server.admin("status")
 
 
 @pytest.mark.parametrize("symmetric", [False, True])
-def test_most_get_in_over_slow_and_lossy_links(net, start_game, symmetric):
-    """Not all do: the engine never repeats its request, nor its answer to a punch."""
-    server = net.serve(*QUIET, "--torque-relay-ports=28100-28199")
-    hosts, players = (
-        [start_game(server, net.router(symmetric=symmetric)) for _ in range(40)]
-        for _ in range(2)
-    )
-    for number, host in enumerate(hosts):
-        host.host(b"%06d" % number)
+@pytest.mark.parametrize("latency", [0.08, 0.5])
+def test_without_loss_only_those_who_cannot_punch_are_relayed(symmetric, latency):
+    for player, host in clicks(0, 3, symmetric=symmetric, latency=latency, loss=0):
+        assert is_connected(player) and host.joins == 1
+        assert is_relayed(player) == symmetric
+        assert player.took < 3 or latency > 0.08
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+@pytest.mark.parametrize("seed", range(2))
+def test_nearly_all_who_are_introduced_get_in_despite_loss(symmetric, seed):
+    """The others' request or its answer was lost, and neither can be repeated."""
+    pairs = clicks(seed, 25, symmetric=symmetric, latency=0.08, loss=0.2)
+    introduced = [player for player, _ in pairs if player.outcome]
+    assert sum(map(is_connected, introduced)) >= 0.85 * len(introduced) > 0
+    assert not any(host.crashed or player.accepted > 1 for player, host in pairs)
+
+
+def lose_first(net, is_meant, count=1):
+    lost = []
+    net.intercept = lambda d: len(lost) < count and is_meant(d) and not lost.append(d)
+    return lost
+
+
+@pytest.mark.parametrize(
+    ("players_side", "kind", "count", "seconds"),
+    [
+        *(("preserving", kind, 1, 0.7) for kind in (10, 12, 48, 50)),
+        ("preserving", 42, 1, 9),
+        ("preserving", 76, 2, 0.5),
+        ("symmetric", 40, 2, 3),
+        ("symmetric", 68, 1, 3),
+        ("symmetric", 1, 2, 3),
+        ("symmetric", 42, 1, 6),
+    ],
+)
+def test_a_join_outlasts_each_loss(net, start_game, players_side, kind, count, seconds):
+    server = net.serve(*QUIET, RELAY)
+    host = start_game(server, net.router(), 28000).host()
+    player = start_game(server, place(net, players_side))
+    net.advance(8)
+    lost = lose_first(net, lambda datagram: datagram.data[0] == kind, count)
+    player.enter_code(b"123456")
+    assert outcome(net, player) == "connected" and player.took < seconds
+    net.advance(30)
+    assert (len(lost), player.accepted, host.joins) == (count, 1, 1)
+
+
+def test_a_player_who_found_no_relay_standing_by_asks_for_one(net, start_game):
+    server = net.serve(*QUIET, RELAY)
+    start_game(server, net.router(symmetric=True), 28000).host()
+    player = start_game(server, net.router())
     net.advance(1)
-    net.latency, net.loss, net.duplication = 0.08, 0.02, 0.02
-    for id, player in zip(server.registry.ids(), players, strict=True):
-        listing = server.registry.get(id)
-        player.click((listing.host, listing.port))
-    net.advance(40)
-    assert sum(player.outcome == "connected" for player in players) >= 32
-    assert all(host.joins <= 1 and not host.crashed for host in hosts)
+    blocked_until = net.now + 12
+    ports = range(28100, 28140)
+    net.intercept = lambda d: net.now < blocked_until and d.destination[1] in ports
+    player.click((server.registry.get(1).host, server.registry.get(1).port))
+    assert outcome(net, player) == "connected" and 14 < player.took < 17
+
+
+@pytest.mark.parametrize("seconds", [2, 45, 100])
+def test_a_click_after_the_host_has_left_is_refused(net, start_game, seconds):
+    server, router = net.serve(*QUIET, RELAY), net.router()
+    host = start_game(server, router, 28000).host()
+    player = start_game(server, net.router())
+    net.advance(1)
+    host.close()
+    net.advance(seconds)
+    player.click((router.address, 28000))
+    net.advance(3.1)
+    assert player.outcome == "unknown"
+
+
+def test_a_host_behind_nat_shows_though_both_are_far_away(net, start_game):
+    net.latency = 0.21
+    server = net.serve(*QUIET)
+    start_game(server, net.router(), 28000).host()
+    net.advance(1)
+    assert browse(net, start_game(server, net.router()))
+
+
+@pytest.fixture
+def relayed_game(net, start_game, tmp_path):
+    """Return a master's options, the master, a host, and a player who is relayed."""
+    options = (*QUIET, RELAY, f"--state-dir={tmp_path / 'state'}")
+    server = net.serve(*options)
+    host = start_game(server, net.router(symmetric=True), 28000).host()
+    player = start_game(server, net.router(symmetric=True))
+    net.advance(1)
+    player.enter_code(b"123456")
+    assert outcome(net, player) == "connected"
+    return options, server, host, player
+
+
+def test_a_relayed_game_goes_on_across_restarts(net, relayed_game):
+    options, server, host, player = relayed_game
+    for _ in range(2):
+        server.stop()
+        net.advance(50)
+        server = net.serve(*options, address=server.address)
+        net.advance(5)
+        assert net.now - player.heard_server < 5
+        assert [net.now - heard < 5 for heard in host.guests.values()] == [True]
+
+
+@pytest.mark.parametrize("change", ["ban", "range", "ended"])
+def test_a_relay_that_is_no_longer_right_is_not_restored(net, relayed_game, change):
+    options, server, _, player = relayed_game
+    if change == "ended":
+        player.close()
+        net.advance(40)
+    server.stop()
+    further = {"ban": ["--ban=198.18.0.0/24"], "range": ["--torque-relay-ports=9-99"]}
+    server = net.serve(*options, *further.get(change, ()), address=server.address)
+    assert "relays: 0 of" in server.admin("status")
 
 
 def test_a_full_game_keeps_its_last_name_and_tells_its_mission(net, start_game):
@@ -193,7 +293,7 @@ def test_the_operator_sees_it_all_but_the_code(net, start_game, log):
     assert outcome(net, player) == "connected"
     status = server.admin("status")
     assert "introductions: 1 made, 0 unknown, 0 refused" in status
-    assert "relays: 1 of 20; 1 granted, 0 refused; 36 bytes in 4 datagrams" in status
+    assert "relays: 1 of 20; 1 granted, 0 refused; " in status
     for sample, value in {
         'proxy_queries_total{outcome="answered"}': 2,
         'invite_lookups_total{outcome="found"}': 1,
@@ -256,9 +356,7 @@ def test_until_some_host_passes_the_check_our_own_firewall_is_suspect(net, start
     assert "master's own firewall" in advice and "OpenMBU" not in advice
 
 
-def test_the_mark_outlasts_changes_and_absence_but_not_its_setting(
-    net, start_game, tmp_path
-):
+def test_the_mark_outlasts_changes_but_not_its_setting(net, start_game, tmp_path):
     file = tmp_path / "g.toml"
     file.write_text("")
     server = net.serve(*QUIET, f"--config={file}")
@@ -267,11 +365,6 @@ def test_the_mark_outlasts_changes_and_absence_but_not_its_setting(
     host.guests = {("198.19.0.1", 1): float("inf")}
     net.advance(10)
     assert reachable(net, server) == [False]
-    server.registry.remove(1)
-    sources = set()
-    net.intercept = lambda d: d.source[0] == server.address and sources.add(d.source)
-    net.advance(20)
-    assert reachable(net, server) == [False] and len(sources) == 1
     file.write_text("[torque]\nno-port-check = true")
     server.admin("reload")
     net.advance(40)

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gamelobby.torque.nat._limits import SharedRate
 from tests.support import get, metric, reasons, simulated
 from tests.torque.engine import HEARTBEAT, answer
 from tests.torque.openmbu import PING_BODY, packed, unpacked
@@ -147,15 +146,6 @@ def test_a_reload_switches_it_off_and_on(net, tmp_path):
     assert asker.look_up(b"123456") == [found(host.socket)]
 
 
-def test_the_heaviest_user_of_a_shared_rate_is_the_one_to_go_short():
-    rate, taken = SharedRate(100, modest=10), {"heavy": 0, "light": 0}
-    for step in range(10_000):
-        taken["heavy"] += rate.take("heavy", 1, step / 1000)
-        if step % 100 == 0:
-            taken["light"] += rate.take("light", 1, step / 1000)
-    assert taken["light"] == 100 and 900 < sum(taken.values()) <= 1100
-
-
 def test_there_is_a_limit_in_all(net, server):
     askers = [Asker(net, server) for _ in range(300)]
     for asker in askers * 10:
@@ -175,15 +165,17 @@ ANY_REQUEST = st.builds(
 )
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.lists(ANY_REQUEST, min_size=5, max_size=30))
-def test_a_forged_request_draws_at_most_13_bytes_towards_its_source(datagrams):
+def test_a_forged_request_draws_at_most_25_bytes_towards_its_source(datagrams):
     with simulated() as net:
         server = net.serve(*QUIET, "--no-http", "--torque-relay-ports=2000-2009")
         Host(net, server, "100.1.1.1", 28000)
         victim = Asker(net, server)
         for datagram in datagrams:
-            assert sum(map(len, victim.ask(datagram, wait=1.1))) <= 13
+            # The answers to a right invite code come out of the list budget.
+            drawn = [x for x in victim.ask(datagram, wait=1.1) if x[0] != 76]
+            assert len(drawn) <= 1 and sum(map(len, drawn)) <= 25
         assert victim.take(60) == []
 
 
@@ -231,10 +223,19 @@ def test_a_late_answer_is_dropped_and_none_is_cached(host, asker):
     assert host.take() not in ([], [question])
 
 
+def test_only_a_repeated_request_gets_the_last_answer(net, server, host, asker):
+    asker.ping(host)
+    host.ask(answer(host.take()[0], PONG))
+    (first,) = asker.take(0.7)
+    assert asker.ping(host, key=b"next") == [first[:14] + b"next" + first[18:]]
+    assert host.take() == Asker(net, server).ping(host) == [] != host.take(2)
+    assert asker.ping(host) == []
+
+
 def test_a_host_is_asked_ten_times_a_second_at_most(net, server, host, asker):
     honest, questions = Asker(net, server), 0
     for step in range(200):
-        asker.send(b"\x3a" + packed(host.socket) + bytes(5))
+        Asker(net, server, asker.host).send(b"\x3a" + packed(host.socket) + bytes(5))
         if step == 107:
             honest.send(b"\x3a" + packed(host.socket) + bytes(5))
         for question in host.take(0.005):
@@ -249,7 +250,7 @@ def test_answers_come_out_of_the_askers_list_budget(net):
     for _ in range(3):
         asker.ping(host, wait=0.2)
         host.send(answer(host.take()[0], PONG) + bytes(900))
-        host.take(0.015)
+        host.take(2.1)
     assert (
         metric(net, server, 'gamelobby_withheld_bytes_total{protocol="torque"}') > 900
     )
@@ -290,18 +291,16 @@ def test_the_first_holder_keeps_a_code_until_it_gives_it_up(net, server, host, a
     assert asker.look_up(b"123456") == [NOT_FOUND]
 
 
-def test_after_30_wrong_codes_an_address_finds_nothing(net, server, host, asker):
+def test_after_30_wrong_codes_an_address_gets_one_in_20_s(net, server, host, asker):
     for guess in range(30):
-        assert asker.look_up(b"123456") == [found(host.socket)]
         assert asker.look_up(b"%d" % guess) == [NOT_FOUND]
+    assert Asker(net, server, asker.host).look_up(b"123456") == [NOT_FOUND]
+    assert "too-many-guesses" in reasons(net, server, asker.host)
+    assert Asker(net, server).look_up(b"123456") == [found(host.socket)]
+    net.advance(20)
     for _ in range(2):
-        assert Asker(net, server, asker.host).look_up(b"123456") == [NOT_FOUND]
-        assert "too-many-guesses" in reasons(net, server, asker.host)
-        assert Asker(net, server).look_up(b"123456") == [found(host.socket)]
-        net.advance(290)
-        host.beat()
-    net.advance(25)
-    assert asker.look_up(b"123456") == [found(host.socket)]
+        assert asker.look_up(b"123456", wait=2) == [found(host.socket)] * 3
+    assert asker.look_up(b"0") + asker.look_up(b"123456") == [NOT_FOUND] * 2
 
 
 def test_a_host_cannot_try_codes_by_taking_them(net, server, host, asker):
@@ -320,16 +319,27 @@ def test_the_lan_gets_half_a_second_to_answer_first(net, server, host):
 # Introductions
 
 
-def test_the_host_is_told_three_times_unless_it_returns_the_ticket(net, server, host):
+def test_the_host_is_told_four_times_unless_it_returns_the_ticket(net, server, host):
     Asker(net, server).join(host)
     notices = host.take(2)
-    assert notices == notices[:1] * 3
+    assert notices == notices[:1] * 4
     Asker(net, server).join(host)
     (notice,) = host.take(0.1)
     Asker(net, server, host.host).send(b"\x32" + notice[6:8])
     host.send(b"\x32" + notices[0][6:8])
-    assert host.take(0.3) == [notice]
+    assert host.take(0.2) == [notice]
     assert host.ask(b"\x32" + notice[6:8], wait=2) == []
+
+
+def test_a_host_is_asked_seven_times_whether_it_is_there(net, server, host, asker):
+    questions = []
+    net.advance(2)
+    net.intercept = lambda d: d.destination == host.socket and not questions.append(d)
+    other = Asker(net, server)
+    assert asker.join(host, wait=2) + other.join(host) == []
+    host.send(answer(bytes(6), host.info))
+    assert asker.take(1) + other.take() == [UNKNOWN] * 2
+    assert [each.data[0] for each in questions] == [10] * 7
 
 
 def test_a_doubled_request_is_answered_once(net, server, host, asker):

@@ -9,6 +9,8 @@ from tests.torque.openmbu import packed, unpacked
 from tests.torque.parties import QUIET, Asker, Host
 
 READY = bytes.fromhex("480000000000")
+PUNCH, PUNCH_ANSWER, CHALLENGE = b"\x28", b"\x2a\0\0\0\0", b"\x1a\0\0\0\0"
+IN_GAME = b"\1\0\x10\0"
 
 
 def serve(net, *options, ports="28100-28139"):
@@ -35,23 +37,22 @@ class Pair:
     def request(self):
         self.host.take()
         told = self.asker.ask(b"\x42" + packed(self.host.socket)) + self.host.take()
-        if told:
-            assert [each[:7] for each in told] == [
-                b"\x44%b%c" % (bytes(5), n) for n in (0, 1)
-            ]
-            self.near.to, self.far.to = (unpacked(each[7:]) for each in told)
+        for each in told:
+            assert each[:6] == b"\x44" + bytes(5)
+            (self.near, self.far)[each[6]].to = unpacked(each[7:])
         return bool(told)
 
     def open(self):
         self.far.send(b"\1")
-        assert self.near.ask(b"\0") == [READY] and self.carries()
+        assert self.near.ask(b"\0") == [READY]
+        self.near.send(CHALLENGE)
+        assert self.far.take(0.05) == [CHALLENGE] * 2 and self.carries()
         return self
 
     def carries(self):
-        self.near.send(b"\x1a\0\0\0\0")
-        self.far.send(b"\1\0\x10\0")
-        heard = self.near.take(0.05) + self.far.take()
-        return heard == [b"\1\0\x10\0", b"\x1a\0\0\0\0"]
+        for side in (self.near, self.far):
+            side.send(IN_GAME)
+        return self.near.take(0.05) + self.far.take() == [IN_GAME] * 2
 
     def flood(self, count, size=996):
         """Send from the host's side, and return how many arrive."""
@@ -75,15 +76,19 @@ def test_each_side_has_a_random_port_that_the_other_never_sees(net):
 
 def test_it_is_granted_only_soon_after_an_introduction_of_that_pair(net):
     server = serve(net)
-    pair, other = Pair(net, server), Host(net, server, code=b"")
-    assert pair.asker.ask(b"\x42" + packed(other.socket)) == []
-    assert (
-        Asker(net, server, pair.asker.host).ask(b"\x42" + packed(pair.host.socket))
-        == []
-    )
-    net.advance(45)
-    assert not pair.request() and relays(net, server) == 0
-    assert "not-introduced" in reasons(net, server, pair.asker.host)
+    host, other, asker = Host(net, server), Host(net, server), Asker(net, server)
+    asker.join(host, wait=1)
+    assert asker.ask(b"\x42" + packed(other.socket)) == []
+    assert Asker(net, server, asker.host).ask(b"\x42" + packed(host.socket)) == []
+    net.advance(60)
+    assert asker.ask(b"\x42" + packed(host.socket)) == []
+    assert "not-introduced" in reasons(net, server, asker.host)
+
+
+def test_an_introduction_is_good_for_one_relay(net):
+    pair = Pair(net, serve(net))
+    net.advance(21)
+    assert pair.granted and not pair.request()
 
 
 def test_a_refused_request_does_not_show_whether_a_private_game_is_there(net):
@@ -132,27 +137,32 @@ def test_once_open_it_carries_the_two_sockets_and_nobody_else(net):
         assert metric(net, server, sample) == count
 
 
-def test_a_repeated_request_keeps_the_ports_and_wants_both_hellos_again(net):
+def test_a_repeated_request_keeps_the_ports_and_the_hellos(net):
     pair = Pair(net, serve(net))
-    ports = pair.near.to, pair.far.to
+    port = pair.near.to
     pair.far.send(b"\1")
     assert not pair.request()
     net.advance(3)
-    assert pair.request() and (pair.near.to, pair.far.to) == ports
-    assert pair.near.ask(b"\0") == []
-    pair.far.send(b"\1")
-    assert pair.near.take(0.1) == [READY]
+    assert pair.request() and pair.near.to == port
+    assert pair.near.ask(b"\0") + pair.near.ask(b"\0") == [READY]
     net.advance(3)  # Say that it was lost.
-    assert pair.request() and pair.open()
+    assert not pair.request() and pair.near.take() == [READY]
+
+
+def test_a_late_hello_and_a_repeated_request_draw_one_order_to_connect(net):
+    pair = Pair(net, serve(net))
+    pair.far.ask(b"\1", wait=2.8)
+    assert pair.near.ask(b"\0") == [READY]
+    pair.request()
+    assert pair.near.take(1) == []
 
 
 def test_without_hellos_it_closes_after_20_s_and_says_why(net):
     server = serve(net)
     pair = Pair(net, server)
-    net.advance(18)
-    assert pair.request() and relays(net, server) == 1
+    net.advance(17)
+    assert pair.request()
     net.advance(3)
-    assert relays(net, server) == 0
     assert b"firewall" in get(net, server, "/api/why", pair.asker.host).body
 
 
@@ -224,6 +234,81 @@ def test_a_ban_from_a_reload_ends_it(net, tmp_path):
     assert not pair.carries() and relays(net, server) == 0
 
 
+# Standing by
+
+
+class Standby:
+    """An asker that has been introduced, and the relay that it was told of."""
+
+    def __init__(self, net, server, host=None, address=None):
+        self.host = host or Host(net, server, code=b"")
+        self.asker = Asker(net, server, address)
+        (told,) = self.asker.join(self.host)
+        self.near = Asker(net, server, self.asker.host)
+        self.offered = told[6] == 3
+        if self.offered:
+            assert told[7:13] == packed(self.host.socket) and told[13:19] == told[19:]
+            self.near.to = unpacked(told[13:])
+
+    def greet(self):
+        """Punch towards the relay, and have the host say hello when it is asked."""
+        self.near.ask(PUNCH, wait=0.5)
+        (notice,) = (each for each in self.host.take() if each[0] == 68)
+        self.host.transport.write(b"\1", unpacked(notice[7:]))
+        return self
+
+
+def test_a_relay_that_stands_by_punches_then_offers_itself_then_goes(net, log):
+    server = serve(net)
+    near = Standby(net, server).greet().near
+    assert near.take(0.9) == []
+    assert near.take(6.5) == [PUNCH] * 13
+    assert near.take(60) == [PUNCH_ANSWER] * 6
+    assert near.ask(CHALLENGE) == [] == log.containing("Relay ")
+
+
+def test_a_relay_that_is_chosen_answers_until_the_handshake_begins(net):
+    server = serve(net)
+    standby = Standby(net, server).greet()
+    assert standby.near.take(1) == [PUNCH]
+    assert standby.near.ask(PUNCH_ANSWER + b"\0", wait=1) == [PUNCH_ANSWER] * 3
+    assert standby.near.ask(CHALLENGE, wait=20) == []
+    assert standby.host.take()[-2:] == [CHALLENGE] * 2 and relays(net, server) == 1
+
+
+def test_the_host_is_asked_for_its_hello_only_once_the_asker_has_punched(net):
+    standby = Standby(net, serve(net))
+    assert {each[0] for each in standby.host.take(3)} == {48}
+    standby.near.send(PUNCH)
+    assert [each[0] for each in standby.host.take(1)] == [68, 68]
+
+
+def test_standing_by_never_costs_a_game(net):
+    server = serve(net, ports="28100-28107")
+    playing = [Pair(net, server, address="100.6.6.6").open() for _ in range(4)]
+    assert not Standby(net, server).offered
+    assert all(pair.carries() for pair in playing)
+
+
+@pytest.mark.parametrize("victims_address", [False, True])
+def test_forged_requests_cannot_use_up_the_relays(net, victims_address):
+    server = serve(net, ports="28100-28107")
+    address = "100.1.1.1" if victims_address else None
+
+    def forge():
+        for _ in range(10):
+            Pair(net, server, address=address)
+
+    forge()
+    honest = Standby(net, server, address="100.1.1.1").greet()
+    for _ in range(10):
+        Standby(net, server, address=address)
+    honest.near.ask(CHALLENGE)
+    assert relays(net, server) == 1
+    forge()
+    assert Pair(net, server, address="100.1.1.1").open()
+
+
 # Limits
 
 
@@ -231,10 +316,12 @@ def test_there_are_512_at_most(net):
     assert "relays: 0 of 512;" in serve(net, ports="2000-9999").admin("status")
 
 
-def test_an_address_gets_four(net):
+def test_an_address_gets_eight(net):
     server = serve(net)
-    pairs = [Pair(net, server, address="100.6.6.6") for _ in range(5)]
-    assert [pair.granted for pair in pairs] == [True] * 4 + [False]
+    for _ in range(8):
+        Pair(net, server, address="100.6.6.6").open()
+    assert not Pair(net, server, address="100.6.6.6").granted
+    assert "raise --torque-max-address-relays" in server.admin("status")
     assert "relay-quota" in reasons(net, server, "100.6.6.6")
     assert Pair(net, server).granted
 

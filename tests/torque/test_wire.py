@@ -1,3 +1,4 @@
+import attrs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -19,7 +20,7 @@ def test_info_responses(name):
         CAPTURES[name]["fields"],
         wire.decode_info(wire.decode(BYTES[name]).body),
     )
-    assert info == messages.Info(
+    assert attrs.evolve(info, invite_code=b"") == messages.Info(
         fields["game_type"].encode(),
         fields["mission_type"].encode(),
         *(fields[key] for key in ("max_players", "region_mask", "version", "status")),

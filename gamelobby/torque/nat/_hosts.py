@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import Any
 
-from gamelobby.interfaces import IRegistry
+from gamelobby.interfaces import ILobby
 from gamelobby.net import (
     AddressView,
     DatagramServer,
@@ -19,6 +19,8 @@ from gamelobby.torque._prober import Probe, Prober
 
 # There are three views for each address of this machine that askers contact.
 _VIEWS = 64
+# OpenMBU's heartbeats are 10 s apart, so by this time two in a row have not come.
+_OVERDUE_SECONDS = 25
 
 
 def seen_by(viewer: Peer, other: Peer) -> Socket | None:
@@ -40,10 +42,11 @@ class Hosts:
     """
 
     def __init__(
-        self, server: DatagramServer[Any], registry: IRegistry, prober: Prober
+        self, server: DatagramServer[Any], lobby: ILobby, prober: Prober
     ) -> None:
         self._server = server
-        self._registry = registry
+        self._clock = lobby.reactor
+        self._registry = lobby.registry
         self._prober = prober
         # How many hosts there are at each address that is not public.
         self._local: Counter[str] = Counter()
@@ -54,10 +57,11 @@ class Hosts:
 
     def at(self, socket: Socket) -> Peer | None:
         """Return the host that is stored under *socket*, private or not."""
-        probe = self._prober.find(socket)
-        if probe is None or probe.misses:
+        if (probe := self._prober.find(socket)) is None:
             return None
-        return self._server.peer_for(probe.address)
+        # While heartbeats come, a missed poll may be no more than loss.
+        is_overdue = self._clock.seconds() > probe.beat_at + _OVERDUE_SECONDS
+        return None if probe.misses and is_overdue else probe.peer
 
     def named(self, asker: Peer, name: Socket) -> Peer | None:
         """
@@ -106,7 +110,7 @@ class Hosts:
         return itself + aliases.get(address, [])
 
     def _count(self, probe: Probe, change: int) -> None:
-        address = probe.socket[0]
+        address = probe.peer.host
         if ":" in address or scope_of(address) is Scope.PUBLIC:
             return
         self._local[address] += change

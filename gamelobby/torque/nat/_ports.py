@@ -1,18 +1,18 @@
 """The ports that the operator has set aside for relays."""
 
 import itertools
+from collections.abc import Iterable, Iterator
 
 from gamelobby.errors import ConfigError
 from gamelobby.interfaces import ILobby
-from gamelobby.net import Listener
-from gamelobby.tools import randomness
+from gamelobby.net import Listener, Socket
 from gamelobby.torque._expiring import ExpiringTable
-from gamelobby.torque.nat._relay import Side
+from gamelobby.torque.nat._side import Side
 
 # A host knows a player by the relay's port, and remembers a lost one for 73 s. Until
 # then, it would take a new player on that port for the old one.
 _REST_SECONDS = 75
-_RESTING_PORTS = 16384
+_RESTING_PORTS = 8192
 # Other programs may hold some of the ports, so this many are tried.
 _TRIES = 32
 
@@ -27,43 +27,49 @@ class RelayPorts:
     def __init__(self, lobby: ILobby) -> None:
         self.trouble = ""
         self._lobby = lobby
-        self._random = randomness(lobby.reactor)
-        self._listeners: dict[Side, Listener] = {}
-        self._taken: set[int] = set()
-        self._resting: ExpiringTable[tuple[object, int], bool] = ExpiringTable(
+        self._listeners: dict[int, Listener] = {}
+        # When each port's rest ends, for each host that has had a player on it.
+        self._resting: ExpiringTable[tuple[Socket, int], float] = ExpiringTable(
             lobby.reactor, _RESTING_PORTS, _REST_SECONDS
         )
 
-    def number(self, side: Side) -> int:
-        return self._listeners[side].port
+    def shuffled(self, ports: range) -> Iterator[int]:
+        """Yield a few of *ports* at random, and then all, since it may be long."""
+        random = self._lobby.random
+        yield from (random.choice(ports) for _ in range(_TRIES))
+        start = random.randrange(len(ports))
+        yield from itertools.chain(ports[start:], ports[:start])
 
-    def bind(self, side: Side, ports: range) -> bool:
-        """Run *side* on one of *ports*, and say whether one could be had."""
-        # The range may be too long to shuffle. If no drawn port is free, it is walked.
-        shuffled = self._random.sample(ports, min(len(ports), _TRIES))
-        start = self._random.randrange(len(ports))
+    def bind(self, side: Side, ports: Iterable[int]) -> bool:
+        """Run *side* on the first of *ports* that can be had, and say if one could."""
+        now, trouble = self._lobby.reactor.seconds(), ""
         free = (
             port
-            for port in itertools.chain(shuffled, ports[start:], ports[:start])
-            if port not in self._taken and not self._resting.get((side.party, port))
+            for port in ports
+            if port not in self._listeners
+            and now >= (self._resting.get((side.party.socket, port)) or now)
         )
-        trouble = ""
-        for port in itertools.islice(free, _TRIES):
+        tried: set[int] = set()
+        for port in itertools.filterfalse(tried.__contains__, free):
             try:
-                self._listeners[side] = self._lobby.open_port(side, port)
+                self._listeners[port] = self._lobby.open_port(side, port)
             except ConfigError as error:
                 trouble = str(error)
+                tried.add(port)
+                if len(tried) == _TRIES:
+                    break
             else:
-                self._taken.add(port)
-                self.trouble = ""
+                side.port, self.trouble = port, ""
                 return True
         self.trouble = trouble
         return False
 
     def release(self, side: Side) -> None:
         """Close a side's port, if it has one."""
-        if listener := self._listeners.pop(side, None):
-            self._taken.remove(listener.port)
-            if side.other.heard:
-                self._resting.put((side.party, listener.port), True, side.party.origin)
+        if listener := self._listeners.pop(side.port, None):
             listener.stopService()
+
+    def rest(self, side: Side) -> None:
+        """Keep a side's port from its party for a while."""
+        until = self._lobby.reactor.seconds() + _REST_SECONDS
+        self._resting.put((side.party.socket, side.port), until, side.party.origin)

@@ -5,13 +5,14 @@ from collections import Counter
 from typing import Any
 
 import attrs
-from twisted.internet.interfaces import IReactorTime
 
+from gamelobby.interfaces import ILobby
 from gamelobby.net import DatagramServer, Peer, Socket
-from gamelobby.tools import Deadlines, FairTable, randomness
+from gamelobby.tools import Deadlines, FairTable
+from gamelobby.torque._expiring import ExpiringTable
 from gamelobby.torque.nat import _wire as wire
 from gamelobby.torque.nat._hosts import Hosts
-from gamelobby.torque.nat._limits import Allowance
+from gamelobby.torque.nat._limits import RequestLimit
 
 # The engine gives up on a host after 3.2 s.
 _ANSWER_SECONDS = 3
@@ -21,6 +22,9 @@ _GAP_SECONDS = 0.1
 _ASKERS = 64
 # With its headers, the longest answer is then 1,200 bytes, like a page of a list.
 _LONGEST_BODY = 1182
+# The engine repeats a question after 0.8 s, and then heeds only the answer to that.
+_REPEAT_SECONDS = 1
+_KEPT_ANSWERS = 4096
 
 _Topic = tuple[Socket, wire.Question]
 
@@ -43,24 +47,28 @@ class Proxy:
     """
     The go-between that puts an asker's question to a host, and returns the answer.
 
-    Askers who want the same at the same time share one question. No answer is cached,
-    because the game shows the time that it took as the host's ping.
+    Askers who want the same at the same time share one question. The game shows the
+    time that an answer took as the host's ping, so a first request always goes to the
+    host. A repeated one gets the last answer, or a slow way would always be too late.
 
     :ivar counts: The requests that were ``asked``, ``answered`` and ``refused``.
     """
 
     def __init__(
-        self, server: DatagramServer[Any], clock: IReactorTime, hosts: Hosts
+        self, server: DatagramServer[Any], lobby: ILobby, hosts: Hosts
     ) -> None:
         self.counts = Counter(asked=0, answered=0, refused=0)
         self._server = server
-        self._clock = clock
+        self._clock = clock = lobby.reactor
         self._hosts = hosts
-        self._random = randomness(clock)
+        self._random = lobby.random
         # Browsing 500 servers takes 1,000 requests. The total rate also bounds the
         # queries and their askers, since none is kept for long.
-        self._allowance = Allowance(clock, burst=2048, rate=200, total_rate=4000)
+        self._limit = RequestLimit(clock, burst=2048, rate=200, total_rate=4000)
         self._queries: dict[_Topic, _Query] = {}
+        self._answers: ExpiringTable[tuple[Socket, _Topic], bytes] = ExpiringTable(
+            clock, _KEPT_ANSWERS, _REPEAT_SECONDS
+        )
         self._due: Deadlines[_Query] = Deadlines(clock, self._time_is_up)
 
     def start(self) -> None:
@@ -74,12 +82,15 @@ class Proxy:
         # The game also names the hosts on its own LAN, so this is nobody's mistake.
         if host is None or not self._hosts.is_shown(host):
             return False
-        if refusal := self._allowance.refusal(asker):
+        if refusal := self._limit.refusal(asker):
             self.counts["refused"] += 1
             self._server.explain(asker, "query by proxy", refusal)
             return False
         self.counts["asked"] += 1
         topic = (host.socket, request.question)
+        if body := self._answers.get((asker.socket, topic)):
+            self._respond(asker, request, body)
+            return True
         if (query := self._queries.get(topic)) is None:
             query = self._queries[topic] = _Query(host, request.question)
         query.askers.put(asker, request, asker.origin)
@@ -88,17 +99,22 @@ class Proxy:
         return True
 
     def answer(self, answer: wire.HostAnswer, host: Peer) -> bool:
-        query = self._queries.get((host.socket, answer.question))
+        topic = (host.socket, answer.question)
+        query = self._queries.get(topic)
         if query is None or answer.key != query.key or len(answer.body) > _LONGEST_BODY:
             return False
         while query.askers:
             asker, request = query.askers.pop_next()
-            # The answer can be a hundred times the request, so it counts as a list.
-            response = wire.proxy_response(request, answer.body)
-            self.counts["answered"] += self._server.send_list(asker, [response])
+            self._answers.put((asker.socket, topic), answer.body, asker.origin)
+            self._respond(asker, request, answer.body)
         query.key = None
         self._due.set(query, query.sent_at + _GAP_SECONDS)
         return True
+
+    def _respond(self, asker: Peer, request: wire.ProxyRequest, body: bytes) -> None:
+        # The answer can be a hundred times the request, so it counts as a list.
+        response = wire.proxy_response(request, body)
+        self.counts["answered"] += self._server.send_list(asker, [response])
 
     def _send(self, query: _Query) -> None:
         query.sent_at = now = self._clock.seconds()

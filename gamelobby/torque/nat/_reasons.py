@@ -18,8 +18,8 @@ MASTER_BUSY = Reason(
 )
 TOO_MANY_GUESSES = Reason(
     "too-many-guesses",
-    "not looked up, because this address has tried 30 wrong codes in ten minutes",
-    "Wait ten minutes, and check the code with the host.",
+    "not looked up, because this address has tried too many wrong codes",
+    "Wait a minute, and check the code with the host.",
     lasts=600,
 )
 UNKNOWN_CODE = Reason(
@@ -102,7 +102,7 @@ RELAY_HALF_GREETED = Reason(
 )
 RELAY_DISPLACED = Reason(
     "relay-displaced",
-    "the relay was closed, to make room for someone who had fewer",
+    "the relay was closed, to make room for another player",
     "Join again, or ask the operator to widen --torque-relay-ports.",
 )
 RELAY_TOO_OLD = Reason(

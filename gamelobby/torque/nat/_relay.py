@@ -1,218 +1,166 @@
-"""One relay: two ports that copy datagrams between an asker and a host."""
+"""
+One relay, and how a player's game is brought to use it.
 
-from collections import Counter
+A game that waits until its punches have failed asks for a relay only after 15 s. So a
+relay *stands by* from the start: the introduction names it after the host, the game
+punches towards both, and it takes whichever punches back first. The relay lets the
+host go first.
+
+Until then a relay sends only what a connected game ignores. The order to connect,
+which would make such a game shake hands again, is kept for one that has asked.
+"""
+
+import math
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any
 
-import attrs
-
 from gamelobby.interfaces import ILobby
-from gamelobby.net import DatagramServer, Peer, Reason, Socket
-from gamelobby.torque._listing import PROTOCOL
-from gamelobby.torque._settings import TorqueSettings
-from gamelobby.torque.nat import _reasons as reasons
+from gamelobby.net import DatagramServer, Peer, Socket
+from gamelobby.registry import HOSTED
 from gamelobby.torque.nat import _wire as wire
-from gamelobby.torque.nat._limits import Bucket, SharedRate
+from gamelobby.torque.nat._side import Meter, Side
 
-# IP and UDP headers load a link as much as the payload does, so they are charged.
-_HEADER_BYTES = 28
-# The engine reads no more of a datagram than this.
-_LONGEST_DATAGRAM = 1500
-# A side pays the budgets for this much at a time, which keeps them off the path of
-# most datagrams.
-_INSTALMENT_BYTES = 4096
-# For each byte that a side sends, it may be sent this many. A file transfer needs
-# about a hundred, and the victim of a forged hello sends none.
-_RETURN_RATIO = 256
-
-
-@attrs.define
-class Meter:
-    """
-    What all relays share: their limits, and their counts.
-
-    :ivar dropped: The datagrams that were not carried, by cause.
-    """
-
-    settings: TorqueSettings
-    total: SharedRate
-    datagrams: int = 0
-    bytes: int = 0
-    dropped: Counter[str] = attrs.Factory(
-        lambda: Counter(stranger=0, malformed=0, limit=0, unsent=0)
-    )
-
-
-class Side(DatagramServer[bytes]):
-    """
-    The port through which one party uses a relay.
-
-    Behind a symmetric NAT, a party greets it from a port that the master has never
-    seen, so only the IP address can be checked. But its number is random and told to
-    that party alone, so a hello is some proof that the party receives what it is sent.
-
-    :ivar party: The party, as the master's own port knows it.
-    :ivar peer: The party as this port knows it, once it has said hello.
-    :ivar heard: The bytes that it has sent through the relay, headers included.
-    """
-
-    name = PROTOCOL
-    other: "Side"
-
-    def __init__(
-        self,
-        lobby: ILobby,
-        meter: Meter,
-        role: wire.Role,
-        party: Peer,
-        greeted: Callable[[], object],
-    ) -> None:
-        super().__init__(lobby)
-        self.role = role
-        self.party = party
-        self.peer: Peer | None = None
-        self.heard = 0
-        self._clock = lobby.reactor
-        self._meter = meter
-        self._greeted = greeted
-        # While the relay is open, these are the two parties' addresses.
-        self._source: Any = None
-        self._destination: Any = None
-        # The bytes that have been paid for and not yet carried.
-        self._paid = 0
-        self._rate = Bucket()
-        # What the other side has earned by sending, in bytes that it may be sent.
-        self._earned = Bucket()
-
-    def open(self) -> None:
-        """Start to carry what this side's peer sends, and nobody else's."""
-        assert self.peer and self.other.peer
-        self._source, self._destination = self.peer.address, self.other.peer.address
-
-    def forget_peer(self) -> None:
-        """Carry nothing until there has been a new hello."""
-        self.peer = self._source = self._destination = None
-
-    def datagramReceived(self, datagram: bytes, addr: Any) -> None:
-        # This does not go through the guard, which would double the cost. Both peers
-        # passed it with their hellos, and a ban closes the relay.
-        meter, size = self._meter, len(datagram)
-        if addr != self._source:
-            self._hear_stranger(datagram, addr)
-        elif not 1 < size <= _LONGEST_DATAGRAM:
-            meter.dropped["malformed"] += 1  # A single byte is a repeated hello.
-        else:
-            cost = size + _HEADER_BYTES
-            self.heard += cost
-            if cost > self._paid and not self._pay():
-                meter.dropped["limit"] += 1
-                return
-            self._paid -= cost
-            try:
-                self.other.transport.write(datagram, self._destination)
-            except OSError:
-                meter.dropped["unsent"] += 1
-            else:
-                meter.datagrams += 1
-                meter.bytes += size
-
-    def _hear_stranger(self, datagram: bytes, addr: Socket) -> None:
-        expected = self.peer is None and addr[0] == self.party.host
-        if expected and datagram == wire.hello(self.role):
-            super().datagramReceived(datagram, addr)
-        else:
-            self._meter.dropped["stranger"] += 1
-
-    def decode(self, datagram: bytes) -> bytes:
-        return datagram
-
-    def handle(self, message: bytes, peer: Peer) -> None:
-        self.peer = peer
-        self._greeted()
-
-    def _pay(self) -> bool:
-        """Pay for one more instalment, if the budgets allow."""
-        if refusal := self._refusal():
-            self.explain(self.party, "datagrams for a relay", refusal)
-            return False
-        self._rate.level -= _INSTALMENT_BYTES
-        self._earned.level -= _INSTALMENT_BYTES
-        self._paid += _INSTALMENT_BYTES
-        return True
-
-    def _refusal(self) -> Reason | None:
-        now, settings = self._clock.seconds(), self._meter.settings
-        burst = settings.relay_burst
-        if self._rate.fill(now, settings.relay_rate, burst) < _INSTALMENT_BYTES:
-            return reasons.RELAY_OVER_RATE
-        # This bucket fills with the other side's bytes, as the others do with time.
-        if (
-            self._earned.fill(self.other.heard, _RETURN_RATIO, burst)
-            < _INSTALMENT_BYTES
-        ):
-            return reasons.RELAY_ONE_SIDED
-        if not self._meter.total.take(self.party.origin, _INSTALMENT_BYTES, now):
-            return reasons.RELAY_BUSY
-        return None
+# By this time the host's punch has arrived, if it can.
+_HEAD_START_SECONDS = 1.5
+# A game whose answer to the host's punch was lost would wait until it timed out. Most
+# handshakes are over by this time, and then such a game is told to use the relay.
+_RESCUE_SECONDS = 8
+# The engine repeats its request every 3 s. One that comes much sooner is a duplicate.
+_ROUND_SECONDS = 2
 
 
 class State(Enum):
     """Where a relay stands."""
 
-    #: Both parties have been told their ports, and a hello is still to come.
-    GREETING = auto()
-    #: Both have said hello, and the asker has been told to connect.
+    #: It was named in an introduction, and may well not be needed.
+    STANDING_BY = auto()
+    #: The asker has answered its punch.
+    CHOSEN = auto()
+    #: The asker's punches have failed, and it has asked for a relay.
+    REQUESTED = auto()
+    #: The asker has begun to shake hands through it, and it carries datagrams.
     OPEN = auto()
+
+
+def our_address(party: Peer) -> str:
+    """Return the IPv4 address at which a party reaches this machine, if it has one."""
+    address = party.view.show(HOSTED) or ""
+    return "" if ":" in address else address
 
 
 class Relay:
     """
     The two sides that join one asker to one host.
 
-    :param may_connect: Says whether a peer may be told to connect.
-    :ivar began: When it was granted.
-    :ivar round_began: When the parties were last told their ports.
+    :param master: The master's own port, which both parties' routers let through.
+    :param is_host: Says whether a peer is a listed host, and so no asker.
+    :param opened: Is called with the relay when it has opened.
+    :ivar began: When it was made.
     :ivar heard_at: For each side, about when it last sent anything.
     """
 
     def __init__(
         self,
+        master: DatagramServer[Any],
         lobby: ILobby,
         meter: Meter,
-        asker: Peer,
-        host: Peer,
-        may_connect: Callable[[Peer], bool],
+        parties: tuple[Peer, Peer],
+        is_host: Callable[[Peer], bool],
+        opened: Callable[["Relay"], object],
     ) -> None:
-        self.state = State.GREETING
-        self.began = self.round_began = lobby.reactor.seconds()
-        self.asker = Side(lobby, meter, wire.Role.ASKER, asker, self._greeted)
-        self.host = Side(lobby, meter, wire.Role.HOST, host, self._greeted)
+        self.state = State.STANDING_BY
+        self.began: float = lobby.reactor.seconds()
+        self.asker = Side(lobby, meter, wire.Role.ASKER, parties[0], self._hear)
+        self.host = Side(lobby, meter, wire.Role.HOST, parties[1], self._hear)
         self.asker.other, self.host.other = self.host, self.asker
         self.sides = (self.asker, self.host)
-        self.heard_at = dict.fromkeys(self.sides, self.began)
+        self.heard_at: dict[Side, float] = {}
         self._heard = dict.fromkeys(self.sides, 0)
-        self._may_connect = may_connect
+        self._master = master
+        self._clock = lobby.reactor
+        self._is_host = is_host
+        self._opened = opened
+        self._requested_at = self._ready_at = -math.inf
 
-    def begin_round(self, now: float) -> None:
-        """Wait for both hellos afresh."""
-        self.state, self.round_began = State.GREETING, now
+    def socket(self, side: Side) -> Socket:
+        """Return a side's port as its party reaches it."""
+        return our_address(side.party), side.port
+
+    def request(self) -> bool:
+        """Act on the asker's request for a relay, unless that is a duplicate."""
+        now = self._clock.seconds()
+        if now < self._requested_at + _ROUND_SECONDS:
+            return False
+        self.state, self._requested_at = State.REQUESTED, now
+        self._ask_for_hellos(*self.sides)
+        self._say_ready()
+        return True
+
+    def repeat(self) -> None:
+        """Send what is due before the relay opens. Call this twice a second."""
+        age = round(self._clock.seconds() - self.began, 1)
+        if not self.asker.peer:
+            return  # The request may have been forged.
+        if not self.host.peer:
+            self._ask_for_hellos(self.host)
+        elif self.state is State.REQUESTED:
+            return
+        elif self.state is State.CHOSEN or age >= _RESCUE_SECONDS:
+            self.asker.send(self.asker.peer, wire.PUNCH_ANSWER)
+        elif age >= _HEAD_START_SECONDS:
+            self.asker.send(self.asker.peer, wire.PUNCH)
+
+    def open(self) -> None:
+        """Start to carry datagrams between the two sides' peers."""
+        self.state = State.OPEN
         for side in self.sides:
-            side.forget_peer()
-            self.heard_at[side] = now
+            side.open()
+            self.heard_at[side] = self._clock.seconds()
+        self._opened(self)
 
-    def notice_traffic(self, now: float) -> None:
+    def notice_traffic(self) -> None:
         """Bring ``heard_at`` up to date. The sides are too busy to read the clock."""
         for side in self.sides:
             if side.heard != self._heard[side]:
-                self._heard[side], self.heard_at[side] = side.heard, now
+                self._heard[side] = side.heard
+                self.heard_at[side] = self._clock.seconds()
 
-    def _greeted(self) -> None:
-        if self.asker.peer and not self._may_connect(self.asker.peer):
-            self.asker.forget_peer()
-        if self.asker.peer and self.host.peer:
-            self.state = State.OPEN
-            for side in self.sides:
-                side.open()
-            # The asker connects to whoever sends this, once for each that it gets.
+    def _hear(self, side: Side, datagram: bytes, peer: Peer) -> bool:
+        if side.peer is None:
+            return self._take_hello(side, datagram, peer)
+        if peer != self.asker.peer or not self.host.peer or len(datagram) < 2:
+            return False
+        if datagram[0] == wire.Type.CHALLENGE_REQUEST:
+            self.open()
+            side.datagramReceived(datagram, peer.address)
+        elif self.state is not State.REQUESTED:
+            # This is its answer to our punch, or what it sends when that was lost.
+            self.state = State.CHOSEN
+            side.send(peer, wire.PUNCH_ANSWER)
+        return True
+
+    def _take_hello(self, side: Side, datagram: bytes, peer: Peer) -> bool:
+        if side is self.host:
+            is_hello = datagram == wire.hello(side.role)
+        else:
+            is_hello = datagram in (wire.hello(side.role), wire.PUNCH)
+            is_hello = is_hello and not self._is_host(peer)
+        if is_hello:
+            side.peer = peer
+            self._say_ready()
+        return is_hello
+
+    def _ask_for_hellos(self, *sides: Side) -> None:
+        for side in sides:
+            if not side.peer:
+                notice = wire.greet_this_relay(side.role, self.socket(side))
+                self._master.send(side.party, notice)
+
+    def _say_ready(self) -> None:
+        """Have an asker who has asked connect. It does so each time that it is told."""
+        now = self._clock.seconds()
+        is_due = self.state is State.REQUESTED and now > self._ready_at + _ROUND_SECONDS
+        if is_due and self.asker.peer and self.host.peer:
+            self._ready_at = now
             self.asker.send(self.asker.peer, wire.relay_ready())

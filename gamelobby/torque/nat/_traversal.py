@@ -7,7 +7,8 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from gamelobby.interfaces import Answer, Health, ILobby
-from gamelobby.net import DatagramServer, Network, Peer
+from gamelobby.net import DatagramServer, Network, Peer, Reason
+from gamelobby.torque._messages import InfoResponse
 from gamelobby.torque._prober import Prober
 from gamelobby.torque._settings import TorqueSettings
 from gamelobby.torque.nat import _reasons as reasons
@@ -15,9 +16,21 @@ from gamelobby.torque.nat import _wire as wire
 from gamelobby.torque.nat._hosts import Hosts
 from gamelobby.torque.nat._introductions import Introductions
 from gamelobby.torque.nat._invites import Invites
-from gamelobby.torque.nat._limits import Allowance
+from gamelobby.torque.nat._limits import RequestLimit
 from gamelobby.torque.nat._proxy import Proxy
-from gamelobby.torque.nat._relays import HEARD, Relays
+from gamelobby.torque.nat._relays import Relays
+
+# What the operator is told after a player has been refused a relay.
+_CURES: dict[Reason | None, str] = {
+    reason: f"a player needed a relay and got none; {cure}"
+    for reason, cure in {
+        reasons.NO_RELAY: "set --torque-relay-ports",
+        reasons.RELAYS_FULL: "widen --torque-relay-ports",
+        reasons.RELAY_UNADDRESSED: "set --public-address",
+        reasons.RELAY_QUOTA: "raise --torque-max-address-relays",
+        reasons.HOST_RELAYS_FULL: "raise --torque-max-host-relays",
+    }.items()
+}
 
 
 class Traversal:
@@ -37,15 +50,14 @@ class Traversal:
         settings: TorqueSettings,
     ) -> None:
         clock = lobby.reactor
-        self._server = server
         self._settings = settings
-        self._hosts = hosts = Hosts(server, lobby.registry, prober)
+        self._hosts = hosts = Hosts(server, lobby, prober)
         # A join takes up to seven requests, of which five are for a relay.
-        self._allowance = Allowance(clock, burst=64, rate=2, total_rate=2000)
-        self._proxy = Proxy(server, clock, hosts)
-        self._invites = Invites(server, clock, prober, hosts, self._allowance)
-        self._introductions = Introductions(server, clock, hosts, self._allowance)
+        limit = RequestLimit(clock, burst=64, rate=2, total_rate=2000)
+        self._proxy = Proxy(server, lobby, hosts)
+        self._invites = Invites(server, clock, prober, hosts, limit)
         self._relays = Relays(server, lobby, hosts, settings)
+        self._introductions = Introductions(server, lobby, hosts, self._relays, limit)
 
     def start(self) -> None:
         for each in (self._proxy, self._invites, self._introductions, self._relays):
@@ -72,6 +84,8 @@ class Traversal:
                 return self._proxy.ask(message, peer)
             case wire.HostAnswer():
                 return self._proxy.answer(message, peer)
+            case InfoResponse():
+                return self._introductions.host_is_there(message, peer)
             case wire.Acceptance():
                 return self._introductions.accept(message, peer)
             case wire.InviteRequest() | wire.JoinRequest() | wire.RelayRequest() if (
@@ -87,20 +101,8 @@ class Traversal:
             case wire.JoinRequest():
                 return self._introductions.join(message, peer)
             case wire.RelayRequest():
-                return self._relay(message, peer)
+                return self._introductions.ask_for_relay(message, peer)
         return False
-
-    def _relay(self, request: wire.RelayRequest, asker: Peer) -> bool:
-        # No refusal is sent, since it would leave the engine's attempt half ended.
-        host = self._hosts.named(asker, request.host)
-        if host is None or not self._introductions.were_introduced(asker, host):
-            # One reason serves for both, or /why would show where private games are.
-            self._server.explain(asker, HEARD, reasons.NOT_INTRODUCED)
-            return False
-        if refusal := self._allowance.refusal(asker):
-            self._server.explain(asker, HEARD, refusal)
-            return False
-        return self._relays.request(asker, host)
 
     # What the operator sees
 
@@ -123,7 +125,7 @@ class Traversal:
             for outcome, count in counts.items():
                 family.add_metric([outcome], count)
             yield family
-        yield GaugeMetricFamily("gamelobby_torque_relays", "Relays now.", len(relays))
+        yield GaugeMetricFamily("gamelobby_torque_relays", "Relays now.", relays.in_use)
         yield CounterMetricFamily(
             "gamelobby_torque_relayed_datagrams", "Datagrams relayed.", meter.datagrams
         )
@@ -140,11 +142,11 @@ class Traversal:
             "invite_lookups": dict(self._invites.counts),
             "introductions": dict(self._introductions.counts),
             "relay_requests": dict(relays.counts),
-            "relays": len(relays),
+            "relays": relays.in_use,
             "max_relays": relays.capacity,
             "relayed_datagrams": meter.datagrams,
             "relayed_bytes": meter.bytes,
-            "relay_trouble": relays.ports.trouble or None,
+            "relay_trouble": relays.ports.trouble or _CURES.get(relays.refusal),
         }
         return Answer(data, lambda data: "\n".join(_status_lines(data)))
 

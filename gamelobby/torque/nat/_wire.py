@@ -26,6 +26,9 @@ _TICKET = struct.Struct("<H")
 class Type(IntEnum):
     """A message's first byte."""
 
+    CHALLENGE_REQUEST = 26
+    PUNCH = 40
+    PUNCH_ANSWER = 42
     JOIN_REQUEST = 46
     GUEST_IS_COMING = 48
     ACCEPTANCE = 50
@@ -128,6 +131,12 @@ _ANSWER_TYPES = {
 }
 #: The first bytes of the datagrams that :func:`decode` may know.
 FIRST_BYTES = frozenset(bytes([kind]) for kind in (*Type, *_ANSWERED_BY))
+#: The types with which two games shake hands: 26 and 32, and their answers.
+HANDSHAKE = frozenset({26, 30, 32, 36})
+#: A game that is still punching answers this from an address that it was given.
+PUNCH = bytes([Type.PUNCH])
+#: A game that is not yet connected connects to such an address if it sends this.
+PUNCH_ANSWER = bytes([Type.PUNCH_ANSWER]) + bytes(4)
 
 
 def decode(datagram: bytes) -> Message | None:
@@ -190,9 +199,10 @@ def invite_response(host: _Socket | None) -> bytes:
     return _header(Type.INVITE_RESPONSE) + found
 
 
-def punch_this_host(host: _Socket) -> bytes:
-    """Have an asker start punching towards *host*."""
-    return _header(Type.PUNCH_THIS_HOST) + b"\1" + pack_address(*host)
+def punch_this_host(*sockets: _Socket) -> bytes:
+    """Have an asker punch towards *sockets*, and take the first that punches back."""
+    body = b"".join(pack_address(*each) for each in sockets)
+    return _header(Type.PUNCH_THIS_HOST) + bytes([len(sockets)]) + body
 
 
 def guest_is_coming(ticket: int, asker: _Socket) -> bytes:
