@@ -54,6 +54,7 @@ class Parties:
             crowd.server = unpacked(told[player][7:])
             self._hear(player, 72)
             crowd.say(player, b"\x1a\0\0\0\0")
+            crowd.server = unpacked(told[host][7:])
             self._hear(host, 26)
             crowd.server = master
         return self

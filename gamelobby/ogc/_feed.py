@@ -84,7 +84,7 @@ class Feed:
         self.listed.discard(id)
 
 
-class Lineup(Feed):
+class CappedFeed(Feed):
     """
     A feed that holds only as many games as a small browser has room for.
 

@@ -4,18 +4,17 @@ from collections.abc import Callable
 
 from gamelobby.interfaces import ILobby
 from gamelobby.net import AddressView, Socket, origin_of
-from gamelobby.ogc._feed import Feed, Lineup
+from gamelobby.ogc._feed import Feed, CappedFeed
 from gamelobby.registry import Listing
-from gamelobby.tools import Bounded, Deadlines
+from gamelobby.tools import Bounded, Deadlines, RateLimit
 
 _REMEMBERED_REMOVALS = 16384
-# Lineups that are kept without watchers. There is one for each kind of asker.
-_SPARE_LINEUPS = 16
-# The updates and removals that one address may cause, at once and in a second. Each
+# Capped feeds that are kept without watchers. There is one for each kind of asker.
+_SPARE_CAPPED_FEEDS = 16
+# The pieces of news that one address may cause, at once and in a second. Each
 # costs every watcher a part of its budget, so the rest wait, and merge.
 _BURST = 64
 _RATE = 2
-_PACED_ADDRESSES = 16384
 
 
 class News:
@@ -38,10 +37,10 @@ class News:
         self._registry = lobby.registry
         self._wake = wake
         self._is_trusted = is_trusted
-        # For each game, its plain feed under None, or a lineup for each view.
+        # For each game, its plain feed under None, or a capped feed for each view.
         self._feeds: dict[bytes | None, dict[AddressView | None, Feed]] = {}
-        # For each origin: when it will have paid for its news, and what is held back.
-        self._paid_at: Bounded[str, float] = Bounded(_PACED_ADDRESSES)
+        self._pace = RateLimit(self._clock, _RATE, _BURST)
+        # The news that each origin has had to hold back.
         self._held_back: dict[str, dict[int, None]] = {}
         self._releases: Deadlines[str] = Deadlines(self._clock, self._release)
 
@@ -62,7 +61,7 @@ class News:
         """Return the feed for a new watcher, who has room for *places* games."""
         feeds, key = self._feeds.setdefault(game, {}), view if places else None
         if key not in feeds and game and places:
-            feeds[key] = Lineup(game, places)
+            feeds[key] = CappedFeed(game, places)
             for id in self._registry.ids(game):
                 self._mention_in(feeds[key], key, id)
         elif key not in feeds:
@@ -81,12 +80,12 @@ class News:
         if oldest := self.removals.put(id, (game, host)):
             self._unlog(oldest[0], oldest[1][0])
         for feed in feeds:
-            if not isinstance(feed, Lineup):
+            if not isinstance(feed, CappedFeed):
                 feed.removed.add(id)
             self._wake_idle(feed)
 
     def plain_feeds(self, *games: bytes | None) -> list[Feed]:
-        """Return the feeds of these games that exist and are not lineups."""
+        """Return the feeds of these games that exist and are not capped feeds."""
         return [feed for g in games if (feed := self._feeds.get(g, {}).get(None))]
 
     def _changed(self, id: int, before: Listing | None, after: Listing | None) -> None:
@@ -97,23 +96,16 @@ class News:
             self._remove(id, before, from_all=after is None)
         if after and (game in self._feeds or None in self._feeds):
             origin = origin_of(after.host)
-            # A new game costs nothing, since the quota limits those.
-            if origin in self._held_back or not self._pay(after.host, bool(before)):
+            if origin in self._held_back or not self._pay(after.host):
                 self._held_back.setdefault(origin, {})[id] = None
                 if origin not in self._releases:
                     self._releases.set(origin, self._clock.seconds() + 1 / _RATE)
             else:
                 self._mention(id)
 
-    def _pay(self, host: str, cost: int) -> bool:
+    def _pay(self, host: str) -> bool:
         """Charge an address for a piece of news, unless it has had its share."""
-        origin, now = origin_of(host), self._clock.seconds()
-        paid_at = max(now, self._paid_at.get(origin, now))
-        if paid_at - now >= _BURST / _RATE:
-            return self._is_trusted(host)
-        if cost:
-            self._paid_at.put(origin, paid_at + cost / _RATE)
-        return True
+        return self._pace.take(origin_of(host)) or self._is_trusted(host)
 
     def _release(self, origin: str) -> None:
         """Pass on the oldest piece of an address's news that was held back."""
@@ -121,13 +113,12 @@ class News:
         if ids:
             id = next(iter(ids))
             del ids[id]
+            self._pace.spend(origin)
             self._mention(id)
         if ids:
             self._releases.set(origin, self._clock.seconds() + 1 / _RATE)
         else:
             self._held_back.pop(origin, None)
-        # The address goes on paying for as long as its news is held back.
-        self._paid_at.put(origin, self._clock.seconds() + (_BURST + 1) / _RATE)
 
     def _mention(self, id: int) -> None:
         listing = self._registry.get(id)
@@ -153,7 +144,7 @@ class News:
                 feed.drop(id)
             self._tidy(key)
         if shown_in:
-            self._pay(listing.host, 1)
+            self._pay(listing.host)
             self.log_removal(id, game, listing.host, shown_in)
 
     def _unlog(self, id: int, game: bytes) -> None:
@@ -170,11 +161,11 @@ class News:
         Delete those of a game's feeds that have no watchers and are not worth keeping.
 
         Building a feed takes a pass over the list, which nobody should be able to
-        demand again and again. A lineup may be empty though its game has many hosts.
+        demand again and again. A capped feed may be empty though its game has many hosts.
         """
         feeds = self._feeds.get(game, {})
         for view, feed in list(feeds.items()):
-            is_spare = len(feeds) > _SPARE_LINEUPS if view else not feed.listed
+            is_spare = len(feeds) > _SPARE_CAPPED_FEEDS if view else not feed.listed
             if is_spare and not feed.watchers:
                 del feeds[view]
         if not feeds:

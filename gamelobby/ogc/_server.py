@@ -1,27 +1,24 @@
 """The Open Game Cache server."""
 
 from collections.abc import Iterable
-from types import MappingProxyType
+from typing import Any
 
 from prometheus_client import Metric
 from prometheus_client.core import GaugeMetricFamily
 
 from gamelobby.interfaces import ILobby
-from gamelobby.net import DatagramServer, Network, Peer
+from gamelobby.net import DatagramServer, Peer, Ranges
+from gamelobby.ogc import _probe_wire as probe_wire
 from gamelobby.ogc import _wire as wire
+from gamelobby.ogc._listing import PROTOCOL, describe, is_meant
+from gamelobby.ogc._prober import Prober, can_be_asked
 from gamelobby.ogc._settings import OGCSettings
 from gamelobby.ogc._watcher_table import WatcherTable
-from gamelobby.registry import Listing
-from gamelobby.tools import interned
 
-_DETAILS = {each: MappingProxyType({"nettype": each}) for each in wire.NETTYPES}
+_Message = wire.Request | probe_wire.ProbeAnswer
 
 
-def _key(transport: bytes, game: bytes, netname: bytes) -> bytes:
-    return b"%b\t%b\t%b" % (transport, game.lower(), netname)
-
-
-class OGCServer(DatagramServer[wire.Request]):
+class OGCServer(DatagramServer[_Message]):
     """
     The Open Game Cache server, a ``DatagramProtocol``.
 
@@ -29,7 +26,7 @@ class OGCServer(DatagramServer[wire.Request]):
     registry, whichever protocol listed it, followed by the changes.
     """
 
-    name = "ogc"
+    name = PROTOCOL
 
     def __init__(self, lobby: ILobby, settings: OGCSettings | None = None) -> None:
         super().__init__(lobby)
@@ -37,63 +34,49 @@ class OGCServer(DatagramServer[wire.Request]):
         self._encoding = lobby.text_encoding
         self._registry = lobby.registry
         self._watchers = WatcherTable(self, lobby, settings)
+        self._prober = Prober(self, lobby, settings)
 
     def startProtocol(self) -> None:
         self._watchers.start()
+        self._prober.start()
 
     def stopProtocol(self) -> None:
+        self._prober.stop()
         self._watchers.stop()
 
-    def decode(self, datagram: bytes) -> wire.Request:
+    def decode(self, datagram: bytes) -> _Message:
+        if datagram.startswith(probe_wire.FIRST_BYTE):
+            return probe_wire.decode(datagram)
         return wire.decode_request(datagram, self._encoding)
 
-    def handle(self, message: wire.Request, peer: Peer) -> None:
+    def handle(self, message: _Message, peer: Peer) -> bool:
         match message:
+            case wire.Game() if can_be_asked(message):
+                self._prober.announce(message, peer)
             case wire.Game():
-                self._game(message, peer)
+                self._registry.publish(describe(message, peer), self._settings.expiry)
             case wire.Quit():
                 self._quit(message, peer)
             case wire.ListGames(game):
                 self._watchers.ask(peer, game and game.lower())
             case wire.ListQuit():
                 self._watchers.drop(peer.socket)
-
-    def _game(self, game: wire.Game, peer: Peer) -> None:
-        transport = b"tcp" if game.nettype.startswith("TCP") else b"udp"
-        listing = Listing(
-            protocol=self.name,
-            host=peer.host,
-            port=game.port or peer.port,
-            key=_key(transport, game.game, game.netname),
-            game=interned(game.game),
-            name=game.netname,
-            version=interned(game.version),
-            status=interned(game.status),
-            players=game.players,
-            max_players=game.max_players,
-            details=_DETAILS[game.nettype],
-            # A bare QUIT removes only what was last announced from its own port.
-            data=interned(b"%d" % peer.port),
-        )
-        self._registry.publish(listing, self._settings.expiry)
+            case probe_wire.ProbeAnswer():
+                return self._prober.hear(message, peer)
+        return True
 
     def _quit(self, quit: wire.Quit, peer: Peer) -> None:
-        # Every BomberClone sends a bare QUIT when it leaves, hosting or not. If
-        # that spoke for its whole address, it would delist its neighbours.
-        owner = b"%d" % peer.port
-        named = [_key(each, quit.game, quit.netname) for each in (b"udp", b"tcp")]
+        self._prober.quit(quit, peer)
         for id in self._registry.ids_at(peer.origin):
             listing = self._registry.get(id, hidden=True)
-            assert listing is not None
-            meant = listing.key in named if quit.game else listing.data == owner
-            if meant and listing.protocol == self.name and listing.host == peer.host:
+            if listing and is_meant(listing, quit, peer):
                 self._registry.remove(id)
 
-    def range_banned(self, network: Network) -> None:
-        self._watchers.drop_range(network)
+    def ranges_banned(self, ranges: Ranges[Any]) -> None:
+        self._watchers.drop_all(ranges)
 
     def reconfigure(self, settings: OGCSettings) -> None:
-        self._settings = self._watchers.settings = settings
+        self._settings = self._watchers.settings = self._prober.settings = settings
 
     def metrics(self) -> Iterable[Metric]:
         yield GaugeMetricFamily(

@@ -24,7 +24,7 @@ class OGCSettings(PartSettings):
     port: int = setting(DEFAULT_PORT, "The UDP port.", low=0, high=65535)
     expiry: float = setting(
         1800,
-        "Drop a game after this long without a GAME.",
+        "Drop a game after this long without a GAME or an answer to a probe.",
         metavar="S",
         low=0.01,
         live=True,

@@ -100,10 +100,10 @@ class Watcher:
 
 class CappedWatcher(Watcher):
     """
-    A browser with room for only so many games, which follows a lineup.
+    A browser with room for only so many games, which follows a capped feed.
 
-    It is sent a DELENTRY for each game that it holds and that has left the lineup,
-    before any ENTRY. So it never holds more than the lineup has places.
+    It is sent a DELENTRY for each game that it holds and that has left the capped feed,
+    before any ENTRY. So it never holds more than the capped feed has places.
     """
 
     def __init__(self, registry: IRegistry, news: News, feed: Feed, peer: Peer) -> None:

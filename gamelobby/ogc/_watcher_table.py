@@ -4,14 +4,14 @@ import math
 from typing import Any
 
 from gamelobby.interfaces import ILobby
-from gamelobby.net import DatagramServer, Network, Peer, Reason, Socket, within
+from gamelobby.net import DatagramServer, Peer, Ranges, Reason, Socket
 from gamelobby.ogc import _wire as wire
 from gamelobby.ogc._feed import Feed
 from gamelobby.ogc._news import News
 from gamelobby.ogc._settings import OGCSettings
 from gamelobby.ogc._watcher import CappedWatcher, Watcher
 from gamelobby.registry import HOSTED
-from gamelobby.tools import Deadlines, FairTable, randomness
+from gamelobby.tools import Deadlines, FairTable
 
 # These make 640 datagrams a second. A default socket buffer holds 256 of them.
 _TURN_DATAGRAMS = 32
@@ -55,7 +55,7 @@ class WatcherTable:
         self._clock = lobby.reactor
         self._registry = lobby.registry
         self._encoding = lobby.text_encoding
-        self._random = randomness(lobby.reactor)
+        self._random = lobby.random
         self._saved_watchers = lobby.saved_records("ogc-watcher")
         self._saved_removals = lobby.saved_records("ogc-removals")
         self._watchers: FairTable[Socket, Watcher] = FairTable(settings.max_watchers)
@@ -95,8 +95,8 @@ class WatcherTable:
         if watcher := self._watchers.pop(socket):
             self._forget(watcher)
 
-    def drop_range(self, network: Network) -> None:
-        for socket in [each for each in self._watchers if within(each[0], network)]:
+    def drop_all(self, ranges: Ranges[Any]) -> None:
+        for socket in [each for each in self._watchers if each[0] in ranges]:
             self.drop(socket)
 
     def _forget(self, watcher: Watcher) -> None:

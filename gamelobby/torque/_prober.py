@@ -11,7 +11,7 @@ from typing import Any
 import attrs
 
 from gamelobby.interfaces import ILobby
-from gamelobby.net import DatagramServer, Network, Peer, Socket, join_host_port, within
+from gamelobby.net import DatagramServer, Peer, Ranges, Socket, join_host_port
 from gamelobby.registry import Listing
 from gamelobby.tools import Deadlines, FairTable, Subscribers
 from gamelobby.torque import _messages as messages
@@ -133,10 +133,10 @@ class Prober:
     def stop(self) -> None:
         self._due.stop()
 
-    def evict(self, network: Network) -> None:
-        """Stop verifying the servers in a range. The registry removes the others."""
+    def evict(self, ranges: Ranges[Any]) -> None:
+        """Stop verifying the servers in *ranges*. The registry removes the others."""
         for probe in list(self._candidates.values()):
-            if within(probe.peer.host, network):
+            if probe.peer.host in ranges:
                 self._forget(probe)
 
     def find(self, socket: Socket) -> Probe | None:

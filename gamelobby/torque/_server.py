@@ -7,7 +7,7 @@ from prometheus_client import Metric
 from twisted.logger import Logger
 
 from gamelobby.interfaces import Health, ILobby
-from gamelobby.net import DatagramServer, Network, Peer, Socket
+from gamelobby.net import DatagramServer, Peer, Ranges, Socket
 from gamelobby.torque import _messages as messages
 from gamelobby.torque import _reasons as reasons
 from gamelobby.torque import _wire as wire
@@ -79,9 +79,9 @@ class TorqueServer(DatagramServer[object]):
         handler = self._handlers.get(type(message)) or self._traversal.handle
         return handler(message, peer)
 
-    def range_banned(self, network: Network) -> None:
-        self._prober.evict(network)
-        self._traversal.evict(network)
+    def ranges_banned(self, ranges: Ranges[Any]) -> None:
+        self._prober.evict(ranges)
+        self._traversal.evict(ranges)
 
     def reconfigure(self, settings: TorqueSettings) -> None:
         for doubt in settings.doubts():

@@ -112,5 +112,5 @@ def test_players_behind_routers_join_a_host_behind_another(internet, tmp_path, k
     relayed.expect(rf"connected to {MASTER}\n", 60)
     host.expect("2 players sent their files")
     assert "relays: 1 of 5; 1 granted" in master.admin("status").stdout
-    assert "did not answer a request" in master.admin("why", "203.0.113.10").stdout
+    eventually(lambda: "did not answer" in master.admin("why", "203.0.113.10").stdout)
     assert "Traceback" not in master.log

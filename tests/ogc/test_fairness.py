@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gamelobby.ogc._feed import Lineup
+from gamelobby.ogc._feed import CappedFeed
 from gamelobby.ogc._watcher import Watcher
 from tests.ogc.captures import SENT
 from tests.support import Socket, fill, game, listing
@@ -80,18 +80,18 @@ def test_a_reload_gives_a_waiting_game_an_official_place(net, tmp_path):
         st.tuples(st.integers(1, 12), st.sampled_from(["up", "up", "star", "gone"]))
     )
 )
-def test_a_lineup_is_always_full_and_fair(steps):
-    lineup, known = Lineup(b"g", 4), {}
+def test_a_capped_feed_is_always_full_and_fair(steps):
+    feed, known = CappedFeed(b"g", 4), {}
     for id, step in steps:
         origin = "aaaaaabbbccde"[id]
         if step == "gone":
-            lineup.drop(id)
+            feed.drop(id)
             known.pop(id, None)
         else:
             known[id] = None if step == "star" else origin
-            lineup.mention(id, origin, step == "star")
-        shown = [known[id] for id in lineup.listed.since(0)]
-        waiting = {owner for id, owner in known.items() if id not in lineup.listed}
+            feed.mention(id, origin, step == "star")
+        shown = [known[id] for id in feed.listed.since(0)]
+        waiting = {owner for id, owner in known.items() if id not in feed.listed}
         assert len(shown) == min(4, len(known))
         for owner in set(shown) - {None}:
             assert None not in waiting
@@ -161,10 +161,10 @@ def test_a_name_is_cut_between_characters(net, encoding):
     assert [x.decode(encoding) for x in browser.screen.values()] == [name[:16]]
 
 
-def test_coming_and_going_does_not_build_a_lineup_again(net, monkeypatch):
+def test_coming_and_going_does_not_build_a_capped_feed_again(net, monkeypatch):
     server = net.serve("--no-potato")
     server.registry.publish(listing(host="10.0.0.1", game=b"BomberClone"), 60)
     browser = Browser(net, server, address="100.9.9.9")
     assert browser.take(1) == [] == browser.ask(b"LISTQUIT:")
-    monkeypatch.setattr(Lineup, "__init__", lambda *_: pytest.fail("it was built"))
+    monkeypatch.setattr(CappedFeed, "__init__", lambda *_: pytest.fail("it was built"))
     assert browser.ask(SENT["listgames"]) == []

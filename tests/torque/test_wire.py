@@ -20,7 +20,8 @@ def test_info_responses(name):
         CAPTURES[name]["fields"],
         wire.decode_info(wire.decode(BYTES[name]).body),
     )
-    assert attrs.evolve(info, invite_code=b"") == messages.Info(
+    info = attrs.evolve(info, invite_code=b"")
+    assert info == messages.Info(
         fields["game_type"].encode(),
         fields["mission_type"].encode(),
         *(fields[key] for key in ("max_players", "region_mask", "version", "status")),

@@ -5,15 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gamelobby.interfaces import ILobby
-from gamelobby.net import (
-    DatagramServer,
-    Network,
-    Peer,
-    Reason,
-    Socket,
-    join_host_port,
-    within,
-)
+from gamelobby.net import DatagramServer, Peer, Ranges, Reason, Socket, join_host_port
 from gamelobby.tools import Deadlines, RateLimit, Shares
 from gamelobby.torque._settings import TorqueSettings
 from gamelobby.torque.nat import _reasons as reasons
@@ -110,9 +102,9 @@ class Relays:
         for relay in list(self._relays.values()):
             self._discard(relay)
 
-    def evict(self, network: Network) -> None:
+    def evict(self, ranges: Ranges[Any]) -> None:
         for relay in list(self._relays.values()):
-            if any(within(side.party.host, network) for side in relay.sides):
+            if any(side.party.host in ranges for side in relay.sides):
                 self._close(relay, "banned")
 
     # Granting

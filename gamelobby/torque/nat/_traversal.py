@@ -7,7 +7,7 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from gamelobby.interfaces import Answer, Health, ILobby
-from gamelobby.net import DatagramServer, Network, Peer, Reason
+from gamelobby.net import DatagramServer, Peer, Ranges, Reason
 from gamelobby.torque._messages import InfoResponse
 from gamelobby.torque._prober import Prober
 from gamelobby.torque._settings import TorqueSettings
@@ -71,9 +71,9 @@ class Traversal:
         self._settings = settings
         self._relays.reconfigure(settings)
 
-    def evict(self, network: Network) -> None:
-        """End the relays of a banned range. The others check before each send."""
-        self._relays.evict(network)
+    def evict(self, ranges: Ranges[Any]) -> None:
+        """End the relays of banned ranges. The others check before each send."""
+        self._relays.evict(ranges)
 
     def handle(self, message: object, peer: Peer) -> bool | None:
         """Act on a message, or return ``False`` if it is to be counted as ignored."""
