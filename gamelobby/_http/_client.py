@@ -1,12 +1,10 @@
 """Making a request: the way to the server, redirects, and the cause of a failure."""
 
 import io
-import ipaddress
 import os
 import re
 import string
 from collections.abc import Mapping
-from http.cookiejar import CookieJar
 from typing import Any
 from urllib.parse import quote, urljoin, urlsplit
 
@@ -14,25 +12,23 @@ import attrs
 from OpenSSL import SSL
 from service_identity import VerificationError
 from twisted.internet import defer, error
-from twisted.internet.defer import Deferred
-from twisted.internet.endpoints import HostnameEndpoint, wrapClientTLS
+from twisted.internet.endpoints import HostnameEndpoint, connectProtocol
 from twisted.internet.interfaces import (
     IReactorPluggableNameResolver,
     IStreamClientEndpoint,
 )
-from twisted.python.failure import Failure
 from twisted.web import client
 from twisted.web.http_headers import Headers
 from twisted.web.iweb import IAgentEndpointFactory
 from zope.interface import implementer
 
 from gamelobby import __version__
-from gamelobby._guard import Scope, join_host_port, scope_of
+from gamelobby._guard import Scope, join_host_port, parse_host, scope_of
 from gamelobby._http._errors import BadURL, Interrupted, NotConnected, RequestFailed
 from gamelobby._http._proxies import Tunnel, basic_credentials, proxy_for, proxy_refusal
-from gamelobby._http._response import PATIENCE, Response
-from gamelobby._http._tls import Handshake
-from gamelobby.tools import cooperator, dns_outage, in_thread
+from gamelobby._http._response import TIMEOUT_SECONDS, Connection, Response
+from gamelobby._http._tls import with_tls
+from gamelobby.tools import cooperator
 
 _USER_AGENT = {"User-Agent": f"gamelobby/{__version__}"}
 _USUAL_PORTS = {"http": 80, "https": 443}
@@ -40,14 +36,6 @@ _MAX_REDIRECTS = 20
 # The other redirects tell a client to drop the body, which would lose a POST.
 _REDIRECTS_KEEPING_BODY = (307, 308)
 _REDIRECTS = (301, 302, 303, *_REDIRECTS_KEEPING_BODY)
-
-_NO_RESPONSE = (
-    client.RequestTransmissionFailed,
-    client.ResponseFailed,
-    defer.TimeoutError,
-    error.ConnectError,
-    error.DNSLookupError,
-)
 
 
 async def request(
@@ -65,9 +53,9 @@ async def request(
     Redirects are followed. Proxies come from ``reactor.environment`` if there is
     one, as on the testing kit's hosts, and otherwise from the process's environment.
 
+    :param scope: The most private kind of address to connect to, other than a proxy's.
     :raises RequestFailed: If there is no response.
     """
-    cookies = CookieJar()
     redirects = _REDIRECTS if body is None else _REDIRECTS_KEEPING_BODY
     location, url = url, ""
     for hop in range(1 + _MAX_REDIRECTS):
@@ -79,7 +67,7 @@ async def request(
             if hop:
                 raise RequestFailed(f"a redirect's {why}") from None
             raise BadURL(f"the {why}") from None
-        exchange = _Exchange(reactor, target, cookies, scope)
+        exchange = _Exchange(reactor, target, scope)
         response = await exchange.send(method, headers or {}, body)
         location = response.header("location")
         if response.code not in redirects or not location:
@@ -95,7 +83,7 @@ class _Target:
     scheme: str
     host: str
     port: int
-    path: str
+    url: bytes
     credentials: str | None
 
     @classmethod
@@ -105,20 +93,13 @@ class _Target:
         is_host = re.fullmatch(r"[\w.:%-]+", host)
         if parts.scheme not in _USUAL_PORTS or not is_host or parts.port == 0:
             raise ValueError
-        path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-        return cls(
-            parts.scheme,
-            host,
-            parts.port or _USUAL_PORTS[parts.scheme],
-            quote(path, safe=string.punctuation),
-            basic_credentials(parts),
+        usual = _USUAL_PORTS[parts.scheme]
+        server = join_host_port(host, port := parts.port or usual).removesuffix(
+            f":{usual}"
         )
-
-    @property
-    def url(self) -> bytes:
-        server = join_host_port(self.host, self.port)
-        server = server.removesuffix(f":{_USUAL_PORTS[self.scheme]}")
-        return f"{self.scheme}://{server}{self.path}".encode()
+        path = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+        whole = f"{parts.scheme}://{server}{quote(path, safe=string.punctuation)}"
+        return cls(parts.scheme, host, port, whole.encode(), basic_credentials(parts))
 
 
 @implementer(IAgentEndpointFactory, IStreamClientEndpoint)
@@ -129,24 +110,22 @@ class _Exchange:
     It is also the endpoint that its agent uses, whether direct or through a proxy.
     """
 
-    def __init__(
-        self, reactor: Any, target: _Target, cookies: CookieJar, scope: Scope
-    ) -> None:
+    def __init__(self, reactor: Any, target: _Target, scope: Scope) -> None:
         environment = getattr(reactor, "environment", os.environ)
         self._reactor = reactor
         self._target = target
-        self._cookies = cookies
-        self._scope = scope
-        self._proxy = proxy_for(target.scheme, target.host, environment)
-        self._endpoint: Any = None
-        self._handshake: Handshake | None = None
+        self._connection = Connection()
+        self._proxy = proxy = proxy_for(target.scheme, target.host, environment)
+        first = proxy or target
+        self._endpoint: Any = HostnameEndpoint(
+            reactor if proxy else _Scoped(reactor, scope), first.host, first.port
+        )
 
     def endpointForURI(self, uri: object) -> Any:
         return self
 
-    def connect(self, protocolFactory: Any) -> Any:
-        protocolFactory.noisy = False  # It would log two lines for each request.
-        return self._endpoint.connect(protocolFactory)
+    def connect(self, protocolFactory: object) -> Any:
+        return connectProtocol(self._endpoint, self._connection)
 
     async def send(
         self, method: str, extra: Mapping[str, str], body: bytes | None
@@ -154,7 +133,7 @@ class _Exchange:
         fields = {**_USER_AGENT, "Accept": "*/*", "Accept-Encoding": "identity"}
         if self._target.credentials:
             fields["Authorization"] = self._target.credentials
-        agent = client.CookieAgent(await self._agent(fields), self._cookies)
+        agent = await self._agent(fields)
         headers = Headers(
             {name: [value] for name, value in {**fields, **extra}.items()}
         )
@@ -163,12 +142,18 @@ class _Exchange:
             producer = client.FileBodyProducer(
                 io.BytesIO(body), cooperator(self._reactor)
             )
+        # A cancelled request fails in a different way at each stage, so the time-out
+        # and the caller cancel this Deferred, which fails in one way.
+        answer: defer.Deferred[Any] = defer.Deferred()
         asking = agent.request(method.encode(), self._target.url, headers, producer)
+        asking.chainDeferred(answer)
         try:
-            answer = await _cancellable(asking).addTimeout(PATIENCE, self._reactor)
-        except _NO_RESPONSE as failure:
-            raise await self._explain(failure) from None
-        response = Response(self._reactor, answer)
+            head = await answer.addTimeout(TIMEOUT_SECONDS, self._reactor)
+        except Exception as failure:
+            asking.cancel()
+            self._connection.close()
+            raise self._explain(failure) from None
+        response = Response(self._reactor, head, self._connection)
         if self._proxy and response.code == 407:
             response.discard()
             raise proxy_refusal(response.code)
@@ -176,91 +161,63 @@ class _Exchange:
 
     async def _agent(self, fields: dict[str, str]) -> Any:
         """Make the agent. Add to *fields* what a proxy needs to see there."""
-        target, proxy = self._target, self._proxy
-        first = proxy or target
-        # The patience for the whole request runs out before that for connecting.
-        reactor = self._reactor if proxy else _Scoped(self._reactor, self._scope)
-        self._endpoint = HostnameEndpoint(
-            reactor, first.host, first.port, timeout=2 * PATIENCE
-        )
+        reactor, target, proxy = self._reactor, self._target, self._proxy
         if proxy:
             if proxy.uses_tls:
-                await self._add_tls(proxy.host)
+                self._endpoint = await with_tls(reactor, self._endpoint, proxy.host)
             if target.scheme == "http":
                 fields.update(proxy.headers)
-                return client.ProxyAgent(self, self._reactor)
+                return client.ProxyAgent(self, reactor)
             server = join_host_port(target.host, target.port)
             self._endpoint = Tunnel(self._endpoint, server, _USER_AGENT | proxy.headers)
         if target.scheme == "https":
-            await self._add_tls(target.host)
-        return client.Agent.usingEndpointFactory(self._reactor, self)
+            self._endpoint = await with_tls(reactor, self._endpoint, target.host)
+        return client.Agent.usingEndpointFactory(reactor, self)
 
-    async def _add_tls(self, host: str) -> None:
-        self._handshake = await in_thread(self._reactor, Handshake, self._reactor, host)
-        self._endpoint = wrapClientTLS(self._handshake, self._endpoint, self._reactor)
-
-    async def _explain(self, failure: BaseException) -> RequestFailed:
+    def _explain(self, failure: Exception) -> Exception:
         proxy = self._proxy
         via = f" (the proxy {join_host_port(proxy.host, proxy.port)})" if proxy else ""
+        if isinstance(
+            failure, client.ResponseFailed | client.RequestTransmissionFailed
+        ):
+            match failure.reasons[0].value:
+                case _ if self._connection.has_long_head:
+                    return RequestFailed(f"the answer's headers are too long{via}")
+                case VerificationError():
+                    return RequestFailed("the certificate is for another host name")
+                case SSL.Error(args=[[*_, (_, _, str(reason))]]):
+                    return RequestFailed(f"TLS failed: {reason}")
+                case error.ConnectionClosed():
+                    # A server that has too many connections just closes the newest.
+                    return Interrupted(f"the connection was closed{via}")
+            return RequestFailed(f"the answer is not HTTP{via}")
         match failure:
-            case client.ResponseFailed() | client.RequestTransmissionFailed():
-                return await self._explain(failure.reasons[0].value)
-            case error.DNSLookupError():
-                outage = await dns_outage(self._reactor, (proxy or self._target).host)
-                why = f"cannot look up the host: {outage}" if outage else "unknown host"
-                return NotConnected(f"{why}{via}")
+            case error.DNSLookupError() | ValueError():
+                return NotConnected(f"cannot look up the host{via}")
+            case defer.TimeoutError() | error.TimeoutError():
+                return RequestFailed(f"timed out{via}")
             case error.ConnectionRefusedError():
                 return NotConnected(f"connection refused{via}")
             case error.ConnectError():
                 return NotConnected(f"{str(failure).rstrip('.')}{via}")
-            case defer.TimeoutError():
-                return RequestFailed(f"timed out{via}")
-            case VerificationError():
-                return RequestFailed("the certificate is for another host name")
-            case SSL.Error() if self._handshake:
-                return RequestFailed(self._handshake.explain(failure))
-            case error.ConnectionClosed():
-                # A server that has too many connections just closes the newest.
-                return Interrupted(f"the connection was closed{via}")
-            case _:
-                return RequestFailed(f"the answer is not HTTP{via}")
+        return failure
 
 
 @implementer(IReactorPluggableNameResolver)
+@attrs.frozen
 class _Scoped:
     """A reactor that connects to no address that is more private than *scope*."""
 
-    def __init__(self, reactor: Any, scope: Scope) -> None:
-        self._reactor = reactor
-        self._scope = scope
+    reactor: Any
+    scope: Scope
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._reactor, name)
+        return getattr(self.reactor, name)
 
     def connectTCP(self, host: str, *args: Any, **kwargs: Any) -> Any:
-        address = ipaddress.ip_address(host)
-        address = getattr(address, "ipv4_mapped", None) or address
-        # A connection to 0.0.0.0 or :: reaches this very machine.
-        scope = Scope.LOOPBACK if address.is_unspecified else scope_of(str(address))
-        if scope < self._scope:
+        address = parse_host(host)
+        # A connection to the unspecified address reaches this very machine.
+        scope = Scope.LOOPBACK if address in ("0.0.0.0", "::") else scope_of(address)
+        if scope < self.scope:
             raise RequestFailed(f"{host} is more private than the server that named it")
-        return self._reactor.connectTCP(host, *args, **kwargs)
-
-
-def _cancellable(asking: Deferred[Any]) -> Deferred[Any]:
-    """
-    Wrap an agent's request, so that cancelling it raises ``CancelledError``. Left to
-    itself, it fails in a different way at each stage.
-    """
-
-    def cancel(answer: Deferred[Any]) -> None:
-        answer.errback(Failure(defer.CancelledError()))
-        asking.cancel()
-
-    def pass_on(result: object) -> None:
-        if not answer.called:
-            answer.callback(result)
-
-    answer: Deferred[Any] = Deferred(cancel)
-    asking.addBoth(pass_on)
-    return answer
+        return self.reactor.connectTCP(host, *args, **kwargs)

@@ -1,46 +1,69 @@
-"""A response whose headers have arrived, and the reading of its body."""
+"""What a server sends: a response's headers and body, each within limits."""
 
 import re
-import zlib
 from collections.abc import Callable
-from datetime import UTC, datetime
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any, Self
 
-from twisted.internet.defer import CancelledError, Deferred
+from twisted.internet import defer
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.protocols.policies import TimeoutMixin
 from twisted.python.failure import Failure
-from twisted.web.client import ResponseDone
+from twisted.web.client import HTTP11ClientProtocol, ResponseDone  # type: ignore[attr-defined]
 from twisted.web.http import PotentialDataLoss
 
 from gamelobby._http._errors import Interrupted, RequestFailed
 
-# Seconds without a byte, after which a server is given up on.
-PATIENCE = 30
+#: The time allowed for the headers, for a short body, and for each step of a long one.
+TIMEOUT_SECONDS = 30
+# So a body must come at 1 KiB a second, which any modem manages.
+_STEP_BYTES = TIMEOUT_SECONDS * 1024
+_MAX_HEAD_BYTES = 64 * 1024
 
-_READABLE_CODINGS = ("gzip", "x-gzip", "deflate")
-_OTHER_CODINGS = ("br", "zstd", "compress")
-_EITHER_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
-_PIECE_BYTES = 256 * 1024
 
-Take = Callable[[bytes], object]
+class Connection(HTTP11ClientProtocol):
+    """Twisted's client protocol, which would itself take headers without end."""
+
+    transport: Any
+    has_head = has_long_head = False
+    _head_bytes = 0
+
+    def dataReceived(self, bytes: bytes) -> None:
+        if not self.has_long_head:
+            HTTP11ClientProtocol.dataReceived(self, bytes)
+        if not self.has_head:
+            self._head_bytes += len(bytes)
+            if self._head_bytes > _MAX_HEAD_BYTES:
+                self.has_long_head = True
+                self.close()
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self.connected = False
+        HTTP11ClientProtocol.connectionLost(self, reason)
+
+    def close(self) -> None:
+        """Close at once. An orderly end of TLS would wait for the server."""
+        if self.connected:
+            self.transport.abortConnection()
 
 
 class Response:
     """
     A response whose body is still to come.
 
-    Call one of :meth:`stream`, :meth:`read` and :meth:`discard`, or the connection
-    stays open. The end of a ``with`` block discards a body that was not read.
+    The connection stays open until the body is read or discarded, as it is at the
+    end of a ``with`` block.
     """
 
-    def __init__(self, reactor: Any, response: Any) -> None:
+    def __init__(self, reactor: Any, response: Any, connection: Connection) -> None:
         self.code: int = response.code
+        #: The bytes of the body, if that is known.
+        self.length = response.length if isinstance(response.length, int) else None
         self._reactor = reactor
         self._response = response
-        self._coding = self.header("content-encoding").lower()
-        self._is_taken = False
+        self._connection = connection
+        connection.has_head = True
 
     def __enter__(self) -> Self:
         return self
@@ -54,128 +77,88 @@ class Response:
         return b", ".join(dict.fromkeys(values)).decode("utf-8", "replace").strip()
 
     @property
-    def is_compressed(self) -> bool:
-        """Whether the server compressed the body, though it was asked not to."""
-        return self._coding in _READABLE_CODINGS + _OTHER_CODINGS
-
-    @property
-    def length(self) -> int | None:
-        """The bytes that :meth:`stream` will give, if that is known."""
-        length = self._response.length
-        return length if isinstance(length, int) and not self.is_compressed else None
-
-    @property
     def retry_after(self) -> float | None:
         """The seconds for which the server asks to be left alone, if it does."""
         value = self.header("retry-after")
         if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value):
             return float(value)
-        if (until := _date(value)) is None:
-            return None
-        # The server's own clock is the better guide, since ours may be wrong.
-        now = _date(self.header("date")) or datetime.now(UTC)
-        return max(0, (until - now).total_seconds())
+        with suppress(ValueError, OverflowError):
+            # The server's own clock is the better guide, since ours may be wrong.
+            until, now = map(parsedate_to_datetime, (value, self.header("date")))
+            return max(0, (until.replace(tzinfo=now.tzinfo) - now).total_seconds())
+        return None
 
-    async def stream(self, take: Take) -> bool:
-        """
-        Call *take* with each piece of the body, decompressed. What it raises ends
-        the transfer, and is raised here.
-
-        Return whether the end was certain, and not just the connection closing.
-        """
-        if self._coding in _OTHER_CODINGS:
-            self.discard()
-            raise RequestFailed(f"the server insists on {self._coding} compression")
-        body = _Body(self._reactor, _inflating(take) if self.is_compressed else take)
-        self._is_taken = True
-        self._response.deliverBody(body)
-        return await body.done
+    async def stream(self, take: Callable[[bytes], object]) -> None:
+        """Call *take* with each piece of the body. What it raises is raised here."""
+        with self:
+            if re.search("(?i)gzip|deflate|br|zstd", self.header("content-encoding")):
+                raise RequestFailed("the server compresses, though asked not to")
+            body = _Body(self._reactor, take)
+            self._response.deliverBody(body)
+            await body.done
 
     async def read(self, limit: int) -> bytes:
         """Return the body. Raise ``RequestFailed`` if it is over *limit* bytes."""
-        body = bytearray()
+        await self._collect(body := bytearray(), limit)
+        return bytes(body)
 
+    async def text(self, limit: int = 1000) -> str:
+        """Return whatever arrives of the body's first *limit* bytes, as text."""
+        body = bytearray()
+        with suppress(RequestFailed):
+            await self._collect(body, limit)
+        return body[:limit].decode("utf-8", "replace")
+
+    async def _collect(self, body: bytearray, limit: int) -> None:
         def take(data: bytes) -> None:
             body.extend(data)
             if len(body) > limit:
                 raise RequestFailed(f"the answer is longer than {limit} bytes")
 
-        await self.stream(take)
-        return bytes(body)
+        reading = defer.Deferred.fromCoroutine(self.stream(take))
+        try:
+            await reading.addTimeout(TIMEOUT_SECONDS, self._reactor)
+        except defer.TimeoutError:
+            raise Interrupted("the transfer stalled") from None
 
     def discard(self) -> None:
-        """Close the connection without reading the body, unless that has begun."""
-        if not self._is_taken:
-            self._is_taken = True
-            self._response.deliverBody(_Unwanted())
-
-
-def _date(text: str) -> datetime | None:
-    try:
-        moment = parsedate_to_datetime(text)
-    except (ValueError, OverflowError):
-        return None
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def _inflating(take: Take) -> Take:
-    """Decompress in pieces, so that *take* can stop a bomb before it fills memory."""
-    inflater = zlib.decompressobj(_EITHER_ZLIB_OR_GZIP)
-
-    def inflate(data: bytes) -> None:
-        if inflater.eof:
-            raise RequestFailed("the answer goes on after its compressed data")
-        try:
-            while piece := inflater.decompress(data, _PIECE_BYTES):
-                take(piece)
-                data = inflater.unconsumed_tail
-        except zlib.error:
-            raise RequestFailed("the answer's compression is damaged") from None
-
-    return inflate
-
-
-class _Unwanted(Protocol):
-    transport: Any
-
-    def connectionMade(self) -> None:
-        self.transport.stopProducing()
+        """Close the connection, whatever is left of the body."""
+        self._connection.close()
 
 
 class _Body(Protocol, TimeoutMixin):
-    """Hands a body to *take*, and gives up on a server that falls silent."""
+    """Hands a body to *take*, and gives up on a server that stops or trickles."""
 
-    transport: Any
-
-    def __init__(self, reactor: Any, take: Take) -> None:
+    def __init__(self, reactor: Any, take: Callable[[bytes], object]) -> None:
         self.callLater = reactor.callLater  # type: ignore[method-assign]
-        self.done: Deferred[bool] = Deferred(lambda _: self._end(CancelledError()))
+        self.done: defer.Deferred[None] = defer.Deferred()
         self._take = take
+        self._step = 0
 
     def connectionMade(self) -> None:
-        self.setTimeout(PATIENCE)
+        self.setTimeout(TIMEOUT_SECONDS)
 
     def dataReceived(self, data: bytes) -> None:
-        if not self.done.called:
+        if self.done.called:
+            return
+        self._step += len(data)
+        if self._step >= _STEP_BYTES:
+            self._step = 0
             self.resetTimeout()
-            try:
-                self._take(data)
-            except Exception as problem:
-                self._end(problem)
+        try:
+            self._take(data)
+        except Exception:
+            self.done.errback()
 
     def timeoutConnection(self) -> None:
-        self._end(Interrupted("the transfer stalled"))
+        if not self.done.called:
+            self.done.errback(Interrupted("the transfer stalled"))
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.setTimeout(None)
         if self.done.called:
             return
         if reason.check(ResponseDone, PotentialDataLoss):
-            self.done.callback(reason.check(ResponseDone) is not None)
+            self.done.callback(None)
         else:
             self.done.errback(Interrupted("the transfer was cut short"))
-
-    def _end(self, problem: Exception) -> None:
-        self.setTimeout(None)
-        self.done.errback(problem)
-        self.transport.stopProducing()

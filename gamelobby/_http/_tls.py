@@ -1,12 +1,10 @@
-"""The client's side of TLS: whom it trusts, and why it refused a certificate."""
+"""The client's side of TLS."""
 
 import ssl
 import sys
-from datetime import UTC, datetime
 from typing import Any
 
-from OpenSSL import SSL
-from twisted.internet.interfaces import IOpenSSLClientConnectionCreator
+from twisted.internet.endpoints import wrapClientTLS
 from twisted.internet.protocol import Factory, Protocol
 from twisted.internet.ssl import (
     Certificate,
@@ -15,7 +13,23 @@ from twisted.internet.ssl import (
     trustRootFromCertificates,
 )
 from twisted.protocols.tls import TLSMemoryBIOFactory, TLSMemoryBIOProtocol
-from zope.interface import implementer
+
+from gamelobby.tools import in_thread
+
+
+async def with_tls(reactor: Any, endpoint: Any, host: str) -> Any:
+    """Wrap an endpoint, so that it accepts only a trusted certificate for *host*."""
+    # Reading the system's roots takes longer than a game's tick.
+    options = await in_thread(reactor, _options, reactor, host)
+    return wrapClientTLS(options, endpoint, reactor)
+
+
+def _options(clock: Any, host: str) -> Any:
+    options = optionsForClientTLS(host, _system_roots())
+    # Twisted reads the roots for its first connection, so make a spare one now.
+    factory = TLSMemoryBIOFactory(options, True, Factory(), clock)
+    options.clientConnectionForTLS(TLSMemoryBIOProtocol(factory, Protocol()))
+    return options
 
 
 def _system_roots() -> Any:
@@ -26,47 +40,3 @@ def _system_roots() -> Any:
         if roots:
             return trustRootFromCertificates(map(Certificate.load, roots))
     return platformTrust()
-
-
-@implementer(IOpenSSLClientConnectionCreator)
-class Handshake:
-    """
-    Twisted's TLS options for one connection to *host*, and an account of its failure.
-
-    Make it on a thread: reading the system's roots takes longer than a game's tick.
-    """
-
-    def __init__(self, clock: Any, host: str) -> None:
-        self._options: Any = optionsForClientTLS(host, _system_roots())
-        # Twisted reads the roots for its first connection, so make a spare one now.
-        factory = TLSMemoryBIOFactory(self._options, True, Factory(), clock)
-        self.clientConnectionForTLS(TLSMemoryBIOProtocol(factory, Protocol()))
-
-    def clientConnectionForTLS(self, tlsProtocol: Any) -> Any:
-        self._connection: SSL.Connection = self._options.clientConnectionForTLS(
-            tlsProtocol
-        )
-        return self._connection
-
-    def explain(self, error: SSL.Error) -> str:
-        """
-        Say why the handshake failed.
-
-        OpenSSL's error does not say what is wrong with a certificate, so the dates in
-        the chain are checked here.
-        """
-        if "certificate verify failed" not in str(error):
-            match error.args:
-                case [[*_, (_, _, str(reason))]]:
-                    return f"TLS failed: {reason}"
-            return "TLS failed"
-        now = datetime.now(UTC)
-        for each in self._connection.get_peer_cert_chain() or ():
-            certificate = each.to_cryptography()
-            start = certificate.not_valid_before_utc
-            end = certificate.not_valid_after_utc
-            if now > end:
-                return f"the certificate expired on {end:%Y-%m-%d}"
-            if now < start:
-                return f"the certificate is not valid until {start:%Y-%m-%d}"
-        return "the certificate is not signed by an authority that this system trusts"

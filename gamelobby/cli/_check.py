@@ -1,9 +1,7 @@
-"""``check``: what a file is, and whether the server would take it."""
+"""``check``: whether the server would take a file or a folder."""
 
 import shutil
 import tempfile
-import tomllib
-import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import combinations
@@ -19,9 +17,6 @@ from gamelobby.levels import Level, level_key, load_level
 from gamelobby.potato import find_world
 from gamelobby.potato.racer import TRACK_FILE
 
-# A longer file is not read merely to learn whether it is TOML.
-_MAX_TOML_BYTES = 2**20
-
 
 @click.command()
 @click.argument("path", type=click.Path(path_type=Path))
@@ -34,41 +29,16 @@ def check(path: Path, world: str | None) -> None:
         verdict = _check_level(path, world)
     elif not path.is_file():
         raise ConfigError(f"{path} is neither a file nor a folder")
-    elif zipfile.is_zipfile(path):
-        raise LevelError(
-            f"{path} is a zip archive, but is served only if named {path.stem}.zip"
-        )
-    elif path.name.lower() == TRACK_FILE or "points" in _toml_keys(path):
+    elif path.name.lower() == TRACK_FILE:
         verdict = _check_track(path, world or "racer")
-    else:
+    elif ".toml" in (suffix.lower() for suffix in path.suffixes):
         verdict = _check_configuration(path)
+    else:
+        raise ConfigError(
+            f"{path} is neither a level (a folder or NAME.zip), a {TRACK_FILE},"
+            " nor a file of settings (NAME.toml)"
+        )
     say(f"{path}: {verdict}")
-
-
-def _toml_keys(path: Path) -> set[str]:
-    """
-    Return a file's top-level keys, by which a track is told from a configuration.
-
-    :raises ConfigError: If neither its name nor its contents suggest that it is TOML.
-    """
-    why = "it holds no settings"
-    try:
-        if path.stat().st_size > _MAX_TOML_BYTES:
-            why = "it is too large"
-        elif document := tomllib.loads(path.read_text("utf-8-sig")):
-            return {key.lower() for key in document}
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        why = "it is not UTF-8 text"
-    except (ValueError, RecursionError) as error:
-        why = f"it is not TOML: {error}"
-    if ".toml" in path.name.lower():
-        return set()
-    raise ConfigError(
-        f"{path} is neither a configuration file ({why}) nor a level."
-        " To serve it, put it in a folder or a NAME.zip"
-    )
 
 
 def _check_level(path: Path, world: str | None) -> str:
@@ -105,9 +75,11 @@ def _blaming(path: Path) -> Iterator[None]:
 
 
 def _play(level: Level, world: str) -> None:
-    rules = find_world(world)
+    load = getattr(find_world(world), "load", None)
+    if load is None:
+        raise LevelError(f"{world} has no load method, so it plays no levels")
     try:
-        rules.load(level)
+        load(level)
     except LevelError:
         raise
     except Exception as error:

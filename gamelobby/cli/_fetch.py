@@ -10,9 +10,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from gamelobby._admin import diagnosis_text
 from gamelobby._guard import join_host_port, split_host_port
-from gamelobby._http import BadURL, RequestFailed, request
 from gamelobby.cli._arguments import cache_option, json_option
 from gamelobby.cli._output import print_json, progress_bar, say
 from gamelobby.cli._running import run
@@ -85,6 +83,9 @@ def _copy(archive: Path, output: str, name: str) -> Path:
 @json_option
 def why(url: str, as_json: bool) -> None:
     """Ask the list at URL why this machine's games are listed or not."""
+    # This and the HTTP client are slow to import, which other commands are spared.
+    from gamelobby._admin import diagnosis_text
+
     url = url.rstrip("/").removesuffix("/why").removesuffix("/api") + "/api/why"
     body = run(lambda reactor: _ask(reactor, url))
     try:
@@ -99,6 +100,8 @@ def why(url: str, as_json: bool) -> None:
 
 
 async def _ask(reactor: Any, url: str) -> bytes:
+    from gamelobby._http import BadURL, RequestFailed, request
+
     try:
         with await request(reactor, "GET", url) as response:
             if response.code == 200:

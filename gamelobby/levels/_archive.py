@@ -14,8 +14,8 @@ from gamelobby.errors import LevelError
 from gamelobby.levels import _members
 from gamelobby.levels._names import level_key
 
-CHUNK = 256 * 1024
-
+# A zip of 1 MiB can hold a file of 1 GiB, so reading one whole has a limit of its own.
+_MAX_READ_BYTES = 64 * 2**20
 # The room allowed for each member in a zip's index: its fixed fields, and a long name.
 _INDEX_BYTES_EACH = 512
 # What zipfile raises for a damaged archive.
@@ -27,14 +27,6 @@ _DAMAGE = (
     OverflowError,
     ValueError,
 )
-# Files that are often taken for a zip, by their first bytes.
-_LOOKALIKES = {
-    b"<": "a web page",
-    b"7z\xbc\xaf": "a 7z archive",
-    b"Rar!": "a RAR archive",
-    b"\x1f\x8b": "a gzip file",
-    b"version https://git-lfs": "a Git LFS pointer",
-}
 
 
 @attrs.frozen(kw_only=True)
@@ -87,9 +79,10 @@ class Level:
         except OSError as error:
             raise LevelError(f"it cannot be opened: {error.strerror}") from None
 
-    def read(self, member: str, *, max_size: int | None = None) -> bytes:
+    def read(self, member: str, *, max_size: int | None = _MAX_READ_BYTES) -> bytes:
         """
-        Return a file's contents. Raise ``LevelError`` if it is missing or too big.
+        Return a file's contents. Raise ``LevelError`` if it is missing, or larger
+        than *max_size*, which by default is 64 MiB.
 
         Letter case does not matter, nor does a single folder around everything,
         which is what zipping a folder on Windows or macOS produces.
@@ -102,9 +95,13 @@ class Level:
             info = archive.infolist()[position]
             if max_size is not None and info.file_size > max_size:
                 raise LevelError(f"{member} is larger than {max_size} bytes")
-            return archive.read(info)
+            # Without a size, zipfile inflates all there is before it cuts it short.
+            with archive.open(info) as contents:
+                return contents.read(info.file_size)
 
     def _find(self, member: str) -> int:
+        if member and member in self._names:
+            return self._names.index(member)
         positions = {level_key(name): at for at, name in enumerate(self._names) if name}
         key = level_key(_members.tidy(member))
         tops = {each.partition("/")[0] for each in positions}
@@ -132,44 +129,30 @@ def inspect(
         file.seek(0)
         digest = hashlib.file_digest(file, "sha256")  # type: ignore[arg-type]
         try:
-            _members.check_zip64(file)
             with zipfile.ZipFile(_LimitedFile(file, limits)) as archive:
                 index = archive.infolist()
-                _check_totals(index, limits)
+                _check_sizes(index, size, limits)
                 names = _members.checked_names(index)
-                _members.check_layout(index, file, archive.start_dir)
                 for info in index if unpack else ():
                     _unpack(archive, info)
         except _DAMAGE as error:
-            why = _resemblance(file) or error
-            raise LevelError(f"it is not a whole zip archive ({why})") from None
+            raise LevelError(f"it is not a whole zip archive ({error})") from None
     return Level(name, digest.hexdigest(), size, path, opener, names)
 
 
-def _check_totals(index: list[zipfile.ZipInfo], limits: LevelLimits) -> None:
-    check_limits(limits, members=len(index))
-    unpacked = 0
-    for info in index:
-        unpacked += info.file_size
-        with _members.blaming(info):
-            check_limits(limits, unpacked=unpacked)
+def _check_sizes(index: list[zipfile.ZipInfo], size: int, limits: LevelLimits) -> None:
+    check_limits(limits, members=len(index), unpacked=sum(x.file_size for x in index))
+    # Members that share their bytes would have them unpacked over and over.
+    is_inside = all(0 <= info.header_offset < size for info in index)
+    if not is_inside or sum(info.compress_size for info in index) > size:
+        raise zipfile.BadZipFile("its members do not fit in it")
 
 
 def _unpack(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> None:
     try:
-        with archive.open(info) as member:  # It checks the CRC at the end.
-            while member.read(CHUNK):
-                pass
+        _members.check_contents(archive, info)
     except _DAMAGE as error:
-        name = _members.written_name(info)
-        raise LevelError(f"member {name!r} is damaged ({error})") from None
-
-
-def _resemblance(file: IO[bytes]) -> str | None:
-    file.seek(0)
-    start = file.read(64).lstrip()
-    kinds = (kind for mark, kind in _LOOKALIKES.items() if start.startswith(mark))
-    return next((f"it looks like {kind}" for kind in kinds), None)
+        raise LevelError(f"member {info.filename!r} is damaged ({error})") from None
 
 
 class _LimitedFile:
@@ -185,14 +168,9 @@ class _LimitedFile:
         self._limits = limits
 
     def read(self, size: int = -1) -> bytes:
-        if size > 2 * CHUNK:
+        if size > 2 * _members.CHUNK_BYTES:
             check_limits(self._limits, members=size // _INDEX_BYTES_EACH)
         return self._file.read(size)
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence == io.SEEK_SET and not 0 <= offset <= self._limits.max_size:
-            raise zipfile.BadZipFile("an offset lies outside the file")
-        return self._file.seek(offset, whence)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._file, name)

@@ -1,25 +1,27 @@
 """A player's copies of levels, named by their content."""
 
 import os
-import re
+from collections.abc import Callable
 from pathlib import Path
+from random import Random, SystemRandom
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from gamelobby._guard import Scope
 from gamelobby.errors import LevelError
 from gamelobby.levels._archive import Level, LevelLimits
 from gamelobby.levels._cache_folder import CacheFolder
-from gamelobby.levels._download import Download, Progress
-from gamelobby.levels._names import check_level_name
-from gamelobby.net import Scope
+from gamelobby.levels._names import check_level_name, hash_in
 
 
 class LevelCache:
     """
-    Fetches levels into *folder*, which several programs may share.
+    Fetches levels into *folder*, which several programs may share. It is kept
+    within 1 GiB, by deleting what was used least recently.
 
     :param folder: By default ``gamelobby`` in ``$XDG_CACHE_HOME``, or else in
         ``~/.cache``, on every system.
+    :param random: Spreads out the attempts of players who were turned away together.
     """
 
     def __init__(
@@ -27,11 +29,14 @@ class LevelCache:
         reactor: Any,
         folder: str | os.PathLike[str] | None = None,
         limits: LevelLimits | None = None,
+        *,
+        random: Random | None = None,
     ) -> None:
         usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "gamelobby")
         self.folder = Path(folder or usual).expanduser().absolute()
         self._reactor = reactor
         self._limits = limits or LevelLimits()
+        self._random = random or SystemRandom()
 
     async def fetch(
         self,
@@ -39,7 +44,7 @@ class LevelCache:
         *,
         sha256: str | None = None,
         scope: Scope = Scope.LOOPBACK,
-        progress: Progress = lambda done, total: None,
+        progress: Callable[[int, int | None], object] = lambda done, total: None,
     ) -> Level:
         """
         Return the level at *url*, whose path ends in ``NAME.zip``. It is downloaded
@@ -55,20 +60,27 @@ class LevelCache:
         :raises LevelError: If it is missing, or fails another check.
         :raises Unreachable: If the server cannot be reached or keeps failing.
         """
-        name, named_hash = _parse(url)
+        name, sha256 = _name_in(url), sha256 or hash_in(url)
         folder = CacheFolder(self._reactor, self.folder, self._limits)
-        download = Download(folder, name, url, sha256 or named_hash, scope, progress)
         try:
+            if known := await folder.find(name, sha256):
+                return known
+            # The HTTP client and TLS take longer to import than all the rest.
+            from gamelobby.levels._download import Download
+
+            download = Download(
+                folder, name, url, sha256, scope, progress, self._random
+            )
             return await download.run()
         except LevelError as error:
-            raise type(error)(f"level {name}: {error}") from None
+            error.args = (f"level {name}: {error}",)
+            raise
         except OSError as error:
             why = f"cannot write in {self.folder}: {error.strerror}"
             raise LevelError(why) from None
 
 
-def _parse(url: str) -> tuple[str, str | None]:
-    """Return the level's name in a URL, and the hash that its query gives, if any."""
+def _name_in(url: str) -> str:
     try:
         parts = urlsplit(url)
         # Reading the port raises ValueError if it is out of range.
@@ -81,5 +93,4 @@ def _parse(url: str) -> tuple[str, str | None]:
     if not is_http or not name.lower().endswith(".zip"):
         raise LevelError(f"{url!r} is not the http or https URL of a zip file")
     check_level_name(name[:-4])
-    named = re.search("&sha256=([0-9a-fA-F]{64})&", f"&{parts.query}&")
-    return name[:-4], named[1] if named else None
+    return name[:-4]

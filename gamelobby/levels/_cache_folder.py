@@ -1,6 +1,7 @@
 """The folder in which a player's checked archives are kept."""
 
 import hashlib
+import os
 import re
 from contextlib import suppress
 from functools import partial
@@ -13,9 +14,18 @@ from gamelobby.errors import LevelError
 from gamelobby.levels._archive import Level, LevelLimits, inspect
 from gamelobby.tools import in_thread
 
+MAX_CACHE_BYTES = 2**30
+# A smaller file counts as this much, which keeps their number to 4,096.
+_LEAST_FILE_BYTES = 256 * 1024
+# The folder may be one in which a player has other things.
+_OUR_FILES = re.compile(r"[0-9a-f]{64}\.zip|urls/[0-9a-f]{32}\.(json|lock|part)")
+
 
 class HashMismatch(LevelError):
     """A host has another version of a level than the one that was asked for."""
+
+    #: The hash that was asked for.
+    expected: str
 
 
 @attrs.frozen
@@ -24,7 +34,7 @@ class CacheFolder:
     Archives named ``SHA256.zip``, which other programs may be reading.
 
     Windows cannot replace or delete a file that is open, so a whole one is never
-    touched again.
+    written again. Its date says when it was last used.
     """
 
     reactor: Any
@@ -43,6 +53,8 @@ class CacheFolder:
         try:
             level = await self._inspect(name, path, unpack=False)
             if level.sha256 == sha256.lower():
+                with suppress(OSError):  # The folder may be another user's.
+                    os.utime(path)
                 return level
         except LevelError:
             # A whole copy may only be over our limits, and in use by others.
@@ -59,9 +71,29 @@ class CacheFolder:
         path = self.path_of(level.sha256)
         if path.exists() and await self._is_whole(path):
             download.unlink()
+            os.utime(path)
         else:
             download.replace(path)
         return attrs.evolve(level, path=path, opener=lambda: path.open("rb"))
+
+    async def make_room(self, size: int, keep: str) -> None:
+        """Fit *size* more bytes, by deleting the least used files not named *keep*."""
+        await in_thread(self.reactor, self._shrink, MAX_CACHE_BYTES - size, keep)
+
+    def _shrink(self, allowed: int, keep: str) -> None:
+        files = []
+        for path in (*self.path.glob("*.zip"), *self.path.glob("urls/*")):
+            if _OUR_FILES.fullmatch(path.relative_to(self.path).as_posix()):
+                with suppress(OSError):  # Another program may be doing the same.
+                    status = path.stat()
+                    size = max(status.st_size, _LEAST_FILE_BYTES)
+                    files.append((status.st_mtime_ns, size, path))
+        excess = sum(size for _, size, _ in files) - allowed
+        for _, size, path in sorted(files):
+            if excess > 0 and path.stem != keep:
+                with suppress(OSError):
+                    path.unlink(missing_ok=True)
+                    excess -= size
 
     async def _inspect(self, name: str, path: Path, unpack: bool) -> Level:
         check = partial(
@@ -74,11 +106,13 @@ class CacheFolder:
 
 
 def check_hash(actual: str | None, expected: str | None) -> None:
-    """Raise ``LevelError`` if both hashes are known and they differ."""
+    """Raise ``HashMismatch`` if both hashes are known and they differ."""
     if actual and expected and actual != expected.lower():
-        raise HashMismatch(
+        error = HashMismatch(
             f"its SHA-256 is {actual}, not {expected}; the host has another version"
         )
+        error.expected = expected.lower()
+        raise error
 
 
 def _digest(path: Path) -> str:

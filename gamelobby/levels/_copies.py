@@ -11,27 +11,30 @@ import re
 import shutil
 import stat
 import tempfile
-import uuid
 import weakref
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import IO
 
 import attrs
 
 from gamelobby.errors import LevelError
-from gamelobby.levels._archive import CHUNK, Level, LevelLimits, check_limits, inspect
-from gamelobby.levels._members import UNIX
+from gamelobby.levels._archive import Level, LevelLimits, check_limits, inspect
+from gamelobby.levels._members import CHUNK_BYTES, UNIX
 from gamelobby.levels._names import check_level_name, level_name
 from gamelobby.levels._originals import walk
 
 # The dot keeps a copy from ever becoming part of a level.
 _PREFIX = ".gamelobby-level-"
-
-_Opener = Callable[[], IO[bytes]]
+# What no level is meant to hold, whether or not the server is using that very file.
+_SECRETS = {
+    "a private key": re.compile(rb"-----BEGIN [A-Z ]*PRIVATE KEY-----\r?\n"),
+    "a server's saved state": re.compile(
+        rb"(?s)\ASQLite format 3\0.*CREATE TABLE records \(\s+kind TEXT"
+    ),
+}
 
 
 class CannotCopy(LevelError):
@@ -55,19 +58,21 @@ def load_level(
 
 class Copies:
     """
-    Makes copies in *folder*, or in the system's temporary folder if that fails.
+    Makes copies in *folder*, which by default is the system's temporary one.
 
-    The folder must be this server's alone: a killed server's copies are deleted.
+    A *folder* must be this server's alone: a killed server's copies are deleted.
     """
 
-    def __init__(self, folder: Path | None, limits: LevelLimits) -> None:
+    def __init__(
+        self, folder: Path | None, limits: LevelLimits, own_files: Sequence[Path] = ()
+    ) -> None:
         self._folder = folder
         self._limits = limits
+        self._own_files = own_files
         self._paths: dict[str, Path] = {}
-        # The function that opens each copy, by hash. Its levels and its open files
-        # refer to it, so it vanishes from here when the copy is no longer in use.
-        self._openers = weakref.WeakValueDictionary[str, _Opener]()
-        self._open_files = weakref.WeakKeyDictionary[IO[bytes], _Opener]()
+        # The function that opens each copy, by hash. Its levels refer to it, so it
+        # vanishes from here when the last of them does.
+        self._openers = weakref.WeakValueDictionary[str, Callable[[], IO[bytes]]]()
         _delete(folder.glob(f"{_PREFIX}*") if folder else ())
         weakref.finalize(self, _delete, self._paths.values())
 
@@ -77,9 +82,11 @@ class Copies:
         return path is not None and os.access(path, os.R_OK)
 
     def sweep(self) -> None:
-        """Delete the copies that nothing uses. That is slow, so use a thread."""
-        unused = [sha256 for sha256 in self._paths if sha256 not in self._openers]
-        _delete(map(self._paths.pop, unused))
+        """Delete the copies that no level refers to. That is slow, so use a thread."""
+        for sha256 in self._paths.keys() - self._openers.keys():
+            with suppress(OSError):  # Windows refuses until its downloads have ended.
+                self._paths[sha256].unlink(missing_ok=True)
+                del self._paths[sha256]
 
     def clear(self) -> None:
         """Delete every copy, in use or not."""
@@ -88,83 +95,88 @@ class Copies:
     def make(self, name: str, original: Path) -> Level:
         """Make a level of a zip file or a folder, or raise ``LevelError``."""
         check_level_name(name)
-        if self._folder:
-            with suppress(OSError):  # A full state disk need not stop the game.
-                return self._make_in(self._folder, name, original)
         try:
-            return self._make_in(Path(tempfile.gettempdir()), name, original)
+            level, path = self._copy(name, original)
         except OSError as error:
-            culprit = Path(error.filename or "")
+            culprit, what = Path(error.filename or ""), "it cannot be copied"
             if culprit.is_relative_to(original):
-                raise CannotCopy(
-                    f"cannot read {culprit.name!r}: {error.strerror}"
-                ) from None
-            raise CannotCopy(f"it cannot be copied: {error.strerror}") from None
-
-    def _make_in(self, folder: Path, name: str, original: Path) -> Level:
-        path = folder / f"{_PREFIX}{uuid.uuid4().hex}"
-        try:
-            with path.open("xb") as file:
-                _write_archive(original, file, self._limits)
-            level = inspect(name, lambda: path.open("rb"), self._limits)
-        except BaseException:
-            _delete([path])
-            raise
+                what = f"cannot read {culprit.name!r}"
+            raise CannotCopy(f"{what}: {error.strerror}") from None
+        sha256 = level.sha256
         if self.has(level):
             _delete([path])
         else:
-            # If a copy was lost, this also mends the levels that matches still hold.
-            self._paths[level.sha256] = path
-        opener = partial(self._open, level.sha256)
-        return attrs.evolve(
-            level, opener=self._openers.setdefault(level.sha256, opener)
+            # If a copy was lost, this also mends the levels that rounds still hold.
+            self._paths[sha256] = path
+        opener = self._openers.setdefault(
+            sha256, lambda: self._paths[sha256].open("rb")
         )
+        return attrs.evolve(level, opener=opener)
 
-    def _open(self, sha256: str) -> IO[bytes]:
-        file = self._paths[sha256].open("rb")
-        self._open_files[file] = self._openers[sha256]
-        return file
+    def _copy(self, name: str, original: Path) -> tuple[Level, Path]:
+        descriptor, made = tempfile.mkstemp(prefix=_PREFIX, dir=self._folder)
+        path = Path(made)
+        try:
+            with open(descriptor, "wb") as file:
+                if stat.S_ISDIR((status := original.lstat()).st_mode):
+                    self._zip(original, file)
+                else:
+                    check_limits(self._limits, size=status.st_size)
+                    self._transfer(original, original.name, status, file)
+            level = inspect(name, lambda: path.open("rb"), self._limits)
+            _refuse_secrets(path)
+        except BaseException:
+            _delete([path])
+            raise
+        return level, path
+
+    def _zip(self, folder: Path, file: IO[bytes]) -> None:
+        """Zip a folder so that the same files give the same bytes, and caches hold."""
+        found = walk(folder, self._limits)
+        files = {Path(path).relative_to(folder).as_posix(): s for path, s in found}
+        check_limits(self._limits, unpacked=sum(s.st_size for s in files.values()))
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, status in sorted(files.items()):
+                if re.search("[\ud800-\udfff]", name):
+                    raise LevelError(f"the name {name!r} is not UTF-8")
+                info = zipfile.ZipInfo(name)  # It is dated 1980.
+                info.compress_type = zipfile.ZIP_DEFLATED
+                info.create_system = UNIX
+                info.external_attr = (stat.S_IFREG | 0o644) << 16
+                info.file_size = status.st_size
+                with archive.open(info, "w") as member:
+                    self._transfer(folder / name, name, status, member)
+                check_limits(self._limits, size=file.tell())
+
+    def _transfer(
+        self, path: Path, name: str, status: os.stat_result, target: IO[bytes]
+    ) -> None:
+        """Copy one of the operator's files, which was found with that *status*."""
+        if not stat.S_ISREG(status.st_mode):
+            raise LevelError(f"{name!r} is a symbolic link or a special file")
+        # A hard link or a second mount gives a file another path.
+        for own in self._own_files:
+            with suppress(OSError):
+                if os.path.samestat(status, own.stat()):
+                    raise LevelError(f"{name!r} is one of the server's own files")
+        with path.open("rb") as source:
+            # Whoever may upload levels could have put a link in its place since.
+            if not os.path.samestat(status, os.fstat(source.fileno())):
+                raise CannotCopy("it changed while it was being read")
+            shutil.copyfileobj(source, target, CHUNK_BYTES)
+
+
+def _refuse_secrets(path: Path) -> None:
+    with zipfile.ZipFile(path) as archive:
+        for info in archive.infolist():
+            with archive.open(info) as member:
+                start = member.read(CHUNK_BYTES)
+            for kind, pattern in _SECRETS.items():
+                if pattern.search(start):
+                    raise LevelError(f"member {info.filename!r} holds {kind}")
 
 
 def _delete(paths: Iterable[Path]) -> None:
     for path in paths:
         with suppress(OSError):  # The next start clears what is left.
             path.unlink()
-
-
-def _write_archive(original: Path, file: IO[bytes], limits: LevelLimits) -> None:
-    status = original.lstat()
-    if stat.S_ISDIR(status.st_mode):
-        _zip(original, file, limits)
-        return
-    _require_plain(original.name, status)
-    check_limits(limits, size=status.st_size)
-    with original.open("rb") as source:
-        shutil.copyfileobj(source, file, CHUNK)
-
-
-def _require_plain(name: str, status: os.stat_result) -> None:
-    if not stat.S_ISREG(status.st_mode):
-        raise LevelError(f"{name!r} is a symbolic link or a special file")
-
-
-def _zip(folder: Path, file: IO[bytes], limits: LevelLimits) -> None:
-    """Zip a folder so that the same files give the same bytes, and caches hold."""
-    files = {Path(p).relative_to(folder).as_posix(): s for p, s in walk(folder, limits)}
-    check_limits(limits, unpacked=sum(status.st_size for status in files.values()))
-    with zipfile.ZipFile(file, "w") as archive:
-        for name, status in sorted(files.items()):
-            _require_plain(name, status)
-            if re.search("[\ud800-\udfff]", name):
-                raise LevelError(f"the name {name!r} is not UTF-8")
-            info = zipfile.ZipInfo(name)  # It is dated 1980.
-            info.compress_type = zipfile.ZIP_DEFLATED
-            info.create_system = UNIX
-            info.external_attr = (stat.S_IFREG | 0o644) << 16
-            info.file_size = status.st_size
-            with (
-                (folder / name).open("rb") as source,
-                archive.open(info, "w") as member,
-            ):
-                shutil.copyfileobj(source, member, CHUNK)
-            check_limits(limits, size=file.tell())

@@ -9,14 +9,16 @@ import base64
 import hashlib
 import json
 import re
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
+from random import Random
 
 import attrs
 import filelock
+from twisted.internet import defer
 from twisted.internet.task import deferLater
 
+from gamelobby._guard import Scope
 from gamelobby._http import (
     BadURL,
     Interrupted,
@@ -28,11 +30,9 @@ from gamelobby._http import (
 from gamelobby.errors import LevelError, Unreachable
 from gamelobby.levels._archive import Level, check_limits
 from gamelobby.levels._cache_folder import CacheFolder, check_hash
-from gamelobby.net import Scope
-from gamelobby.tools import randomness
 
-Progress = Callable[[int, int | None], object]
-
+# However a host draws a download out, it ends. Another fetch can then resume it.
+_MAX_SECONDS = 3600
 # Attempts in a row that bring nothing new, after which a download is given up.
 _ATTEMPTS = 8
 # Seconds between attempts, which double with each that brings nothing new.
@@ -75,6 +75,7 @@ class _Memo:
         path.write_text(json.dumps(attrs.asdict(self)))
 
 
+@attrs.define
 class Download:
     """
     One call of ``LevelCache.fetch``. Other programs that want the URL wait for it.
@@ -82,39 +83,42 @@ class Download:
     :param sha256: The hash that the archive must have, if that is known.
     """
 
-    def __init__(
-        self,
-        folder: CacheFolder,
-        name: str,
-        url: str,
-        sha256: str | None,
-        scope: Scope,
-        progress: Progress,
-    ) -> None:
-        self._reactor = folder.reactor
-        self._folder = folder
-        self._name = name
-        self._url = url
-        self._sha256 = sha256
-        self._scope = scope
-        self._progress = progress
-        stem = folder.path / "urls" / hashlib.sha256(url.encode()).hexdigest()[:32]
-        self._lock_path = stem.with_suffix(".lock")
-        self._memo_path = stem.with_suffix(".json")
-        self._part = stem.with_suffix(".part")
+    _folder: CacheFolder
+    _name: str
+    _url: str
+    _sha256: str | None
+    _scope: Scope
+    _progress: Callable[[int, int | None], object]
+    _random: Random
+
+    def _file(self, suffix: str) -> Path:
+        stem = hashlib.sha256(self._url.encode()).hexdigest()[:32]
+        return self._folder.path / "urls" / f"{stem}.{suffix}"
+
+    @property
+    def _part(self) -> Path:
+        return self._file("part")
 
     async def run(self) -> Level:
-        self._lock_path.parent.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self._lock_path, blocking=False)
+        fetching = defer.Deferred.fromCoroutine(self._when_unlocked())
         try:
-            while not _acquire(lock):
-                await deferLater(self._reactor, _LOCK_POLL_SECONDS)
-            known = await self._folder.find(self._name, self._sha256)
-            return known or await self._persist()
+            return await fetching.addTimeout(_MAX_SECONDS, self._folder.reactor)
         except BadURL:
             raise LevelError(f"{self._url!r} is not a valid URL") from None
         except RequestFailed as why:
             raise Unreachable(f"cannot fetch {self._url}: {why}") from None
+        except defer.TimeoutError:
+            raise Unreachable(f"cannot fetch {self._url} within an hour") from None
+
+    async def _when_unlocked(self) -> Level:
+        self._part.parent.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self._file("lock"), blocking=False)
+        try:
+            while not _acquire(lock):
+                await deferLater(self._folder.reactor, _LOCK_POLL_SECONDS)
+            # Whoever had the lock may have fetched it.
+            known = await self._folder.find(self._name, self._sha256)
+            return known or await self._persist()
         except LevelError:
             self._part.unlink(missing_ok=True)
             raise
@@ -136,13 +140,13 @@ class Download:
                 if failures == _ATTEMPTS or asked > _MAX_WAIT or not has_connected:
                     raise
             # Players whom a crowded host turned away must not all return together.
-            spread = randomness(self._reactor).uniform(0.5, 1)
+            spread = self._random.uniform(0.5, 1)
             pause = spread * min(_FIRST_PAUSE * 2**failures, _LONGEST_PAUSE)
-            await deferLater(self._reactor, max(asked, pause))
+            await deferLater(self._folder.reactor, max(asked, pause))
 
     async def _attempt(self) -> Level:
         """Make one request, for the whole archive or for what is missing of it."""
-        memo, current = _Memo.load(self._memo_path), None
+        memo, current = _Memo.load(self._file("json")), None
         if not self._sha256:
             current = await self._folder.find(self._name, memo.sha256)
         offset = _size(self._part) if memo.partial_validator else 0
@@ -155,15 +159,13 @@ class Download:
             headers |= {"Range": f"bytes={offset}-", "If-Range": memo.partial_validator}
 
         response = await request(
-            self._reactor, "GET", self._url, headers, scope=self._scope
+            self._folder.reactor, "GET", self._url, headers, scope=self._scope
         )
         with response:
             validator = _validator(response)
             if response.code == 200:
-                # A weak validator does not promise the same bytes, and a range of a
-                # compressed body is not a range of the archive.
-                can_resume = not (validator.startswith("W/") or response.is_compressed)
-                memo.partial_validator = validator if can_resume else ""
+                # A weak validator does not promise the same bytes.
+                memo.partial_validator = "" if validator.startswith("W/") else validator
                 return await self._receive(response, memo, 0, response.length)
             start, total = _content_range(response)
             is_unchanged = validator in ("", memo.partial_validator)
@@ -197,7 +199,7 @@ class Download:
                 self._part.unlink()  # The fault may lie in the earlier bytes.
                 raise Interrupted(str(error)) from None
         validator = _validator(response) or memo.partial_validator
-        _Memo(level.sha256, validator).save(self._memo_path)
+        _Memo(level.sha256, validator).save(self._file("json"))
         return level
 
     async def _append(
@@ -206,16 +208,22 @@ class Download:
         """Write the body to the partial file. Raise ``Interrupted`` unless it ends."""
 
         def take(data: bytes) -> None:
-            size = max(total or 0, file.tell() + len(data))
-            check_limits(self._folder.limits, size=size)
+            size = file.tell() + len(data)
+            check_limits(limits, size=size)
+            if total is not None and size > total:
+                raise RequestFailed("the answer is longer than it says")
             file.write(data)
             self._progress(file.tell(), total)
 
+        limits = self._folder.limits
+        check_limits(limits, size=total or 0)
         with self._part.open("ab" if offset else "wb") as file:
-            memo.save(self._memo_path)
-            is_certain = await response.stream(take)
+            memo.save(self._file("json"))
+            to_come = (total or limits.max_size) - offset
+            await self._folder.make_room(to_come, keep=self._part.stem)
+            await response.stream(take)
         # A CDN may send less of a range than was asked for.
-        if _size(self._part) < (total or 0) or (not is_certain and _is_cut(self._part)):
+        if _size(self._part) < (total or 0):
             raise Interrupted("the transfer was cut short")
 
 
@@ -227,29 +235,16 @@ def _content_range(response: Response) -> tuple[int | None, int | None]:
     """Return where a partial response starts, and the size of the whole if known."""
     pattern = r"bytes ([0-9]{1,18})-[0-9]+/([0-9]{1,18})?"
     match = re.match(pattern, response.header("content-range"))
-    if not match or response.is_compressed:
+    if not match:
         return None, None
     return int(match[1]), int(match[2]) if match[2] else None
 
 
 def _named_hash(response: Response) -> str | None:
-    """Return the archive's SHA-256, if the server gives one and says what it is."""
-    # Of a compressed body, a digest may describe either form.
-    digests = f"{response.header('repr-digest')},{response.header('digest')}"
-    named = re.search(
-        r"(?:^|,)\s*(?i:sha-256)=:?([A-Za-z0-9+/]{43})(?![\w+/])", digests
-    )
-    if named and not response.is_compressed:
-        return base64.b64decode(f"{named[1]}=").hex()
-    # Release 0.1 of the server gives the hash only as its ETag.
-    tag = re.fullmatch(r'(?:W/)?"([0-9a-f]{64})"', response.header("etag"))
-    return tag[1] if tag and response.header("server") == "gamelobby" else None
-
-
-def _is_cut(path: Path) -> bool:
-    """Say whether a file begins as a zip does, but lacks a zip's end."""
-    with path.open("rb") as file:
-        return file.read(2) == b"PK" and not zipfile.is_zipfile(file)
+    """Return the archive's SHA-256, if the server gives it as RFC 9530 says."""
+    pattern = r"(?:^|,)\s*sha-256=:([A-Za-z0-9+/]{43}=):"
+    named = re.search(pattern, response.header("repr-digest"))
+    return base64.b64decode(named[1]).hex() if named else None
 
 
 def _acquire(lock: filelock.BaseFileLock) -> bool:

@@ -3,30 +3,29 @@
 import math
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from twisted.application.service import Service
 from twisted.internet.defer import Deferred, DeferredLock
 from twisted.logger import Logger
-from zope.interface import implementer
 
 from gamelobby.errors import ConfigError, LevelError
-from gamelobby.interfaces import Answer, Health, ILevelLibrary
 from gamelobby.levels._archive import Level
 from gamelobby.levels._copies import CannotCopy, Copies
 from gamelobby.levels._names import level_key
-from gamelobby.levels._originals import Fingerprint, Folder, Originals, Sighting
+from gamelobby.levels._originals import Fingerprint, Folder, Original
 from gamelobby.levels._settings import LevelSettings, limits_in
 from gamelobby.text import printable
-from gamelobby.tools import BasePart, Faults, Periodic, in_thread
+from gamelobby.tools import Answer, BasePart, Faults, Health, Periodic, in_thread
 
 _log = Logger()
 
 _BUNDLED = Path(__file__).parent / "bundled"
 # A change is taken up once it has looked the same in two polls.
 POLL_SECONDS = 2
+# A poll looks at every file. To bound the cost, one is skipped for each so many files.
+_FILES_EACH_POLL = 4000
 # A level that a disk would not let us copy is tried again after this long, or later
 # if its tries would otherwise take more than this share of the time.
 _RETRY_SECONDS = 5
@@ -43,7 +42,6 @@ class _Problem(NamedTuple):
     retry_at: float
 
 
-@implementer(ILevelLibrary)
 class LevelLibrary(BasePart, Service):
     """
     The :class:`.ILevelLibrary`: a checked copy of each level in the operator's folders.
@@ -68,13 +66,17 @@ class LevelLibrary(BasePart, Service):
         self.levels_url = settings.levels_url
         self._reactor = reactor
         self._limits = limits_in(settings)
-        own_folder = None if state_dir is None else Path(state_dir).absolute()
         self._wants_bundled = settings.bundled_levels
-        folders = [Path(each).absolute() for each in settings.levels]
+        own_folder = None if state_dir is None else Path(state_dir).absolute()
         private = (*settings.left_out, *own_files, own_folder)
-        left_out = [Path(x).resolve() for x in private if x]
-        self._originals = Originals(folders, self._limits, left_out)
-        self._copies = Copies(own_folder, self._limits)
+        self._own_files = [path.resolve() for path in private if path]
+        self._copies = Copies(own_folder, self._limits, self._own_files)
+        # A later folder's level replaces an earlier one's.
+        self._folders = [Folder(path) for path in settings.levels]
+        # The originals by key: as the last poll saw them, and as they were last copied.
+        self._seen: dict[str, Original] = {}
+        self._copied: dict[str, Original] = {}
+        self._polls_to_skip = 0
 
         self._levels: dict[str, Level] = {}
         # The versions that matches are using, by key, with the oldest first.
@@ -92,7 +94,7 @@ class LevelLibrary(BasePart, Service):
 
     def bundle(self, folder: str | os.PathLike[str]) -> None:
         if self._wants_bundled:
-            self._originals.add_beneath(Path(folder).absolute())
+            self._folders.insert(0, Folder(folder))
             self._load()
 
     def get(self, name: str, sha256: str | None = None) -> Level | None:
@@ -141,7 +143,7 @@ class LevelLibrary(BasePart, Service):
 
     def health(self) -> Health:
         # Anyone can read this, so the paths are left to the log and to admin status.
-        folders = self._originals.folders
+        folders = self._folders
         causes = {f"a folder cannot be read: {x.trouble}" for x in folders if x.trouble}
         if count := len(self._problems):
             subject = "1 level is" if count == 1 else f"{count} levels are"
@@ -153,7 +155,7 @@ class LevelLibrary(BasePart, Service):
 
     def _status(self) -> Answer:
         problems = [f"level {each}" for each in self.problems().values()]
-        problems += [_unreadable(x) for x in self._originals.folders if x.trouble]
+        problems += [_unreadable(x) for x in self._folders if x.trouble]
         return Answer({"published": len(self._levels), "problems": problems}, _render)
 
     def startService(self) -> None:
@@ -169,67 +171,85 @@ class LevelLibrary(BasePart, Service):
         return self._lock.run(self._copies.clear)
 
     def _load(self) -> None:
-        found = self._originals.poll(lambda key: False, at_once=True)
-        for folder in self._originals.folders:
+        """Take up the levels at start-up, when blocking does no harm."""
+        changes = self._find_changes(at_once=True)
+        for folder in self._folders:
             if folder.trouble:
                 raise ConfigError(_unreadable(folder))
         self._remark_on_folders()
-        for key, seen in found.items():
-            assert seen is not None
-            began, result = self._reactor.seconds(), self._copy(seen)
-            if seen.original.rival:
-                raise ConfigError(f"level {seen.original.path}: {result}")
-            self._record(key, seen, result, began)
-        problems = [text for key, text in self.problems().items() if key in found]
+        for key, original in changes.items():
+            if original:
+                began, result = self._reactor.seconds(), self._copy(original)
+                if original.rival:
+                    raise ConfigError(f"level {original.path}: {result}")
+                self._record(key, original, result, began)
+        problems = [text for key, text in self.problems().items() if key in changes]
         for problem in problems[:_PROBLEMS_AT_START]:
             _log.warn("Level {problem}", problem=problem)
         if count := len(problems[_PROBLEMS_AT_START:]):
             _log.warn("{count} more levels are not published", count=count)
 
     def _poll(self) -> None:
-        if not self._lock.locked:
+        if self._polls_to_skip:
+            self._polls_to_skip -= 1
+        elif not self._lock.locked:
             self._lock.run(self._scan, at_once=False)
 
     async def _scan(self, at_once: bool) -> None:
-        now = math.inf if at_once else self._reactor.seconds()
-
-        def poll() -> dict[str, Sighting | None]:
-            self._copies.sweep()
-            wanted = partial(self._is_wanted_again, now)
-            return self._originals.poll(wanted, at_once=at_once)
-
         try:
-            changes = await in_thread(self._reactor, poll)
+            now = math.inf if at_once else self._reactor.seconds()
+            changes = await in_thread(self._reactor, self._find_changes, at_once, now)
             self._remark_on_folders()
             changed = False
-            for key, seen in changes.items():
+            for key, original in changes.items():
                 if self._stopped:
                     return
-                changed |= await self._take_up(key, seen)
+                changed |= await self._take_up(key, original)
             for subscriber in list(self._subscribers.values()) if changed else ():
                 await subscriber()
         except Exception:
             self._faults.report("scanning the levels")
 
-    def _is_wanted_again(self, now: float, key: str) -> bool:
+    def _find_changes(
+        self, at_once: bool, now: float = -math.inf
+    ) -> dict[str, Original | None]:
+        """Return what is to be copied, and ``None`` for what has gone. This blocks."""
+        self._copies.sweep()
+        before = self._seen
+        seen: dict[str, Original] = {}
+        for folder in self._folders:
+            folder.read(self._limits, self._own_files)
+            seen |= folder.originals
+        self._seen = seen
+        files = sum(original.fingerprint.files for original in seen.values())
+        self._polls_to_skip = files // _FILES_EACH_POLL
+        return {
+            key: seen.get(key)
+            for key in sorted(seen | self._copied)
+            if at_once or seen.get(key) == before.get(key)
+            if seen.get(key) != self._copied.get(key) or self._is_due_again(key, now)
+        }
+
+    def _is_due_again(self, key: str, now: float) -> bool:
         """Say whether an unchanged level is due another try, or has lost its copy."""
         problem, level = self._problems.get(key), self._levels.get(key)
         if problem and problem.retry_at < math.inf:
             return problem.retry_at <= now
         return level is not None and not self._copies.has(level)
 
-    async def _take_up(self, key: str, seen: Sighting | None) -> bool:
+    async def _take_up(self, key: str, original: Original | None) -> bool:
         """Publish or withdraw one level, and say whether that changed anything."""
         level, problem = self._levels.get(key), self._problems.get(key)
-        if seen is None:
-            _log.info("Level {name} is gone", name=repr(level.name if level else key))
+        if original is None:
+            _log.info("Level {name} is gone", name=repr(self._copied.pop(key).name))
             self._levels.pop(key, None)
             self._problems.pop(key, None)
             return True
         began = self._reactor.seconds()
-        self._record(key, seen, await in_thread(self._reactor, self._copy, seen), began)
+        result = await in_thread(self._reactor, self._copy, original)
+        self._record(key, original, result, began)
         if (new := self._problems.get(key)) is None:
-            _log.info("Level {name} is published", name=repr(seen.original.name))
+            _log.info("Level {name} is published", name=repr(original.name))
             return True
         if level and not self._copies.has(level):
             del self._levels[key]
@@ -238,14 +258,13 @@ class LevelLibrary(BasePart, Service):
         _log.warn("Level {problem}", problem=new.sentence)
         return True
 
-    def _copy(self, seen: Sighting) -> Level | LevelError:
+    def _copy(self, original: Original) -> Level | LevelError:
         """Return a checked copy, or why there is none. This blocks."""
-        name, path, _, rival = seen.original
         try:
-            if rival:
-                raise LevelError(f"it has the same name as {rival}")
-            level = self._copies.make(name, path)
-            if Fingerprint.of(path, self._limits) != seen.fingerprint:
+            if original.rival:
+                raise LevelError(f"it has the same name as {original.rival}")
+            level = self._copies.make(original.name, original.path)
+            if Fingerprint.of(original.path, self._limits) != original.fingerprint:
                 raise CannotCopy("it changed while it was being read")
             return level
         except LevelError as error:
@@ -255,8 +274,9 @@ class LevelLibrary(BasePart, Service):
             return LevelError(f"it caused {type(error).__name__}")
 
     def _record(
-        self, key: str, seen: Sighting, result: Level | LevelError, began: float
+        self, key: str, original: Original, result: Level | LevelError, began: float
     ) -> None:
+        self._copied[key] = original
         if isinstance(result, Level):
             self._levels[key] = result
             self._problems.pop(key, None)
@@ -264,12 +284,12 @@ class LevelLibrary(BasePart, Service):
         now, pause = self._reactor.seconds(), math.inf
         if isinstance(result, CannotCopy):
             pause = max(_RETRY_SECONDS, (now - began) / _RETRY_SHARE)
-        sentence = printable(f"'{seen.original.path}' is not published: {result}")
+        sentence = printable(f"'{original.path}' is not published: {result}")
         self._problems[key] = _Problem(sentence, now + pause)
 
     def _remark_on_folders(self) -> None:
         """Log each folder that has become unreadable or empty, or has recovered."""
-        for folder in self._originals.folders:
+        for folder in self._folders:
             path, remark = printable(str(folder.path)), None
             if folder.trouble:
                 remark = (

@@ -1,5 +1,6 @@
 """The names of levels and of the files in them."""
 
+import re
 import unicodedata
 from urllib.parse import quote
 
@@ -33,6 +34,12 @@ def level_url(folder: str, name: str, sha256: str | None = None) -> str:
     check_level_name(name)
     query = f"?sha256={sha256}" if sha256 else ""
     return f"{folder.rstrip('/')}/{quote(name, safe='')}.zip{query}"
+
+
+def hash_in(url: str) -> str | None:
+    """Return the hash that a level's URL gives as ``?sha256=``, if any."""
+    named = re.search("[?&]sha256=([0-9a-fA-F]{64})(?:[&#]|$)", url)
+    return named[1].lower() if named else None
 
 
 def level_name(file_name: str, is_folder: bool) -> str | None:

@@ -1,5 +1,5 @@
 """
-The operator's zip files and folders, and noticing their changes.
+The operator's zip files and folders, and what shows that one has changed.
 
 They are polled, since that works on every system and on network disks. Everything
 here blocks.
@@ -7,20 +7,13 @@ here blocks.
 
 import os
 import stat
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from gamelobby.errors import LevelError
 from gamelobby.levels._archive import LevelLimits, check_limits
 from gamelobby.levels._names import is_left_out, level_key, level_name
-
-# One poll looks at about this many files, so that its cost does not grow with the
-# levels. Larger collections take turns.
-_FILES_EACH_POLL = 4000
-# Looking at a level at all costs as much as this many of its files.
-_LEVEL_COST = 3
 
 
 def walk(folder: Path, limits: LevelLimits) -> Iterator[tuple[str, os.stat_result]]:
@@ -31,13 +24,11 @@ def walk(folder: Path, limits: LevelLimits) -> Iterator[tuple[str, os.stat_resul
             for entry in entries:
                 if is_left_out(entry.name):
                     continue
-                count += 1
-                if count > limits.max_members:
-                    check_limits(limits, members=count)
+                check_limits(limits, members=(count := count + 1))
                 if entry.is_dir(follow_symlinks=False):
                     pending.append(entry.path)
                 else:
-                    yield entry.path, entry.stat(follow_symlinks=False)
+                    yield entry.path, os.lstat(entry)
 
 
 class Fingerprint(NamedTuple):
@@ -61,147 +52,40 @@ class Fingerprint(NamedTuple):
 
 
 class Original(NamedTuple):
-    """A zip file or a folder that is meant to be a level."""
+    """A zip file or a folder that is meant to be a level, as it was at one moment."""
 
     name: str
     path: Path
-    #: This changes when another file is renamed over it.
-    inode: int
+    fingerprint: Fingerprint
     #: The name of another file in the same folder that would be the same level.
     rival: str | None
 
 
-class Sighting(NamedTuple):
-    """An original, as it was at one moment."""
-
-    original: Original
-    fingerprint: Fingerprint
-
-
 class Folder:
-    """One of the operator's folders of levels."""
+    """A folder of levels."""
 
-    def __init__(self, path: Path, left_out: Sequence[Path]) -> None:
-        self.path = path
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).absolute()
         #: Its levels by key, as of the last time that it could be read.
         self.originals: dict[str, Original] = {}
         #: Why it cannot be read at present.
         self.trouble: str | None = None
-        self._left_out = left_out
-        self._entries: set[tuple[str, int, bool]] = set()
 
-    def read(self) -> bool:
-        """List the folder again, and say whether its entries have changed."""
+    def read(self, limits: LevelLimits, own_files: Sequence[Path]) -> None:
+        """Look at every level. What is or holds one of *own_files* is not a level."""
         try:
-            with os.scandir(self.path) as listing:
-                entries = {(x.name, x.inode(), _is_folder(x)) for x in listing}
+            paths = sorted(self.path.iterdir())
         except OSError as error:
             self.trouble = error.strerror
-            return False
-        self.trouble = None
-        if entries == self._entries:
-            return False
-        self._entries, self.originals = entries, {}
-        skipped = self._names_left_out()
-        for file_name, inode, is_folder in sorted(entries):
-            name = level_name(file_name, is_folder)
-            if name and not is_left_out(name) and file_name not in skipped:
-                other = self.originals.get(level_key(name))
-                rival = other.path.name if other else None
-                path = self.path / file_name
-                self.originals[level_key(name)] = Original(name, path, inode, rival)
-        return True
-
-    def _names_left_out(self) -> set[str]:
-        """Return the subfolders that are, or that hold, a folder to be left out."""
+            return
         here = self.path.resolve()
-        inside = [x.relative_to(here) for x in self._left_out if here in x.parents]
-        return {path.parts[0] for path in inside}
-
-
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    # A link to a folder counts, so that the operator is told that it is not followed.
-    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
-
-
-class Originals:
-    """
-    The levels in some folders, where a later folder's replaces an earlier one's.
-
-    A poll lists every folder, so it sees at once what was added, removed or renamed.
-    Finding an edit takes a look at every file, so there the levels take turns.
-
-    :param left_out: Resolved folders that are never in a level, such as the server's.
-    """
-
-    def __init__(
-        self, paths: Sequence[Path], limits: LevelLimits, left_out: Sequence[Path]
-    ) -> None:
-        self.folders = [Folder(path, left_out) for path in paths]
-        self._limits = limits
-        self._left_out = left_out
-        self._originals: dict[str, Original] = {}
-        self._reported: dict[str, Sighting] = {}
-        # What has changed, but has yet to look the same twice. None is a removal.
-        self._unsettled: dict[str, Sighting | None] = {}
-        self._turns: deque[str] = deque()
-        self._allowance = 0
-
-    def add_beneath(self, path: Path) -> None:
-        """Add a folder whose levels give way to those of all the others."""
-        self.folders.insert(0, Folder(path, self._left_out))
-
-    def poll(
-        self, is_wanted_again: Callable[[str], bool], *, at_once: bool
-    ) -> dict[str, Sighting | None]:
-        """
-        Return what has changed since the last poll, by key. ``None`` is a removal.
-
-        :param is_wanted_again: Says whether to report a level that has not changed.
-        :param at_once: Look at every level, and do not wait for changes to settle.
-        """
-        due = self._read_folders() | self._unsettled.keys()
-        due.update(self._originals if at_once else self._take_turns())
-        out_of_reach = [folder.path for folder in self.folders if folder.trouble]
-        changes: dict[str, Sighting | None] = {}
-        for key in sorted(due):
-            original, seen = self._originals.get(key), None
-            if original and out_of_reach and original.path.parent in out_of_reach:
-                continue
-            if original:
-                seen = Sighting(original, Fingerprint.of(original.path, self._limits))
-            settled = key in self._unsettled and self._unsettled.pop(key) == seen
-            if seen == self._reported.get(key):
-                if seen and is_wanted_again(key):
-                    changes[key] = seen
-            elif not (settled or at_once):
-                self._unsettled[key] = seen
-            elif seen:
-                changes[key] = self._reported[key] = seen
-            else:
-                changes[key] = None
-                del self._reported[key]
-        return changes
-
-    def _read_folders(self) -> set[str]:
-        """Return the keys of the levels that have come, gone or been replaced."""
-        changed = [folder for folder in self.folders if folder.read()]
-        if not changed:
-            return set()
-        before, self._originals = self._originals, {}
-        for folder in self.folders:
-            self._originals |= folder.originals
-        self._turns = deque(key for key in self._turns if key in self._originals)
-        self._turns.extend(key for key in self._originals if key not in before)
-        return {key for key, _ in before.items() ^ self._originals.items()}
-
-    def _take_turns(self) -> Iterator[str]:
-        # A level that is larger than the allowance is paid for by the next polls.
-        self._allowance = min(self._allowance, 0) + _FILES_EACH_POLL
-        for _ in range(len(self._turns)):
-            if self._allowance <= 0:
-                return
-            yield (key := self._turns[0])
-            self._turns.rotate(-1)
-            known = self._reported.get(key)
-            self._allowance -= _LEVEL_COST + (known.fingerprint.files if known else 0)
+        private = {x.relative_to(here).parts[0] for x in own_files if here in x.parents}
+        found: dict[str, Original] = {}
+        for path in paths:
+            # A link to a folder counts, so that its owner is told why it is refused.
+            name = level_name(path.name, os.path.isdir(path))
+            if name and not is_left_out(name) and path.name not in private:
+                other = found.get(key := level_key(name))
+                rival = other.path.name if other else None
+                found[key] = Original(name, path, Fingerprint.of(path, limits), rival)
+        self.originals, self.trouble = found, None

@@ -1,26 +1,23 @@
 """Serving the archives over HTTP. No request ever names a path on disk."""
 
 import base64
-import math
 import os
 import re
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import Any, Self
 
-from twisted.internet.interfaces import IPushProducer, IReactorCore
+from twisted.internet.task import Cooperator
 from twisted.web import http
 from twisted.web.resource import Resource
 from twisted.web.server import NOT_DONE_YET
-from zope.interface import implementer
 
 from gamelobby.errors import LevelError
-from gamelobby.interfaces import ILevelLibrary
 from gamelobby.levels._archive import Level
 from gamelobby.levels._library import POLL_SECONDS, LevelLibrary
+from gamelobby.levels._sender import Sender
 from gamelobby.levels._settings import LevelSettings
 from gamelobby.text import display
-
-_READ_BYTES = 64 * 1024
+from gamelobby.tools import cooperator
 
 
 class LevelResource(Resource):
@@ -33,29 +30,26 @@ class LevelResource(Resource):
 
     isLeaf = True
 
-    def __init__(self, library: ILevelLibrary) -> None:
+    def __init__(self, library: LevelLibrary) -> None:
         Resource.__init__(self)
         self._library = library
-        self._rescans: _Rescans | None = None
+        self._work: Cooperator | None = None
 
     @classmethod
     def for_folder(cls, reactor: Any, path: str | os.PathLike[str]) -> Self:
         """
         Serve the zip files and subfolders of *path*, without the bundled levels.
 
-        There is nothing to start or stop: a request has the folder read again, if
-        that was last done over two seconds ago. The checked copies are kept in the
-        system's temporary folder until the reactor stops.
+        There is nothing to start or stop. Until the reactor stops, it follows the
+        folder's changes, and keeps checked copies in the system's temporary folder.
 
         :raises ConfigError: If the folder cannot be read.
         """
         settings = LevelSettings(levels=(Path(path),), bundled_levels=False)
         library = LevelLibrary(reactor, settings)
-        if IReactorCore.providedBy(reactor):
-            reactor.addSystemEventTrigger("before", "shutdown", library.stopService)
-        resource = cls(library)
-        resource._rescans = _Rescans(reactor, library)
-        return resource
+        reactor.addSystemEventTrigger("before", "shutdown", library.stopService)
+        library.startService()
+        return cls(library)
 
     def send(self, request: Any, level: Level, start: int, end: int) -> None:
         """
@@ -63,7 +57,9 @@ class LevelResource(Resource):
 
         :raises LevelError: Before writing, if the archive cannot be opened.
         """
-        _Sender(request, level, start, end).start()
+        # However many downloads there are, together they take one slice of a turn.
+        self._work = self._work or cooperator(request.site.reactor)
+        Sender(request, level.open(), start, end, self._work)
 
     def refuse(self, request: Any, code: int, message: str) -> bytes:
         """Return the body of an error. The status is already set to *code*."""
@@ -71,8 +67,6 @@ class LevelResource(Resource):
         return f"{message}\n".encode()
 
     def render_GET(self, request: Any) -> Any:
-        if self._rescans and self._rescans.delay(request, self):
-            return NOT_DONE_YET
         request.setHeader(b"cache-control", b"no-cache")
         # A game's page may be hosted anywhere, and a level is public.
         request.setHeader(b"access-control-allow-origin", b"*")
@@ -80,11 +74,10 @@ class LevelResource(Resource):
         if (level := self._find(request)) is None:
             return self._error(request, http.NOT_FOUND, "there is no such level")
         etag = b'"%b"' % level.sha256.encode()
-        required = _tags(request, b"if-match")
-        if required and required.isdisjoint([b"*", etag]):
-            code = http.PRECONDITION_FAILED
-            return self._error(request, code, "the level has changed")
-        if _tags(request, b"if-none-match") & {b"*", etag, b"W/" + etag}:
+        failed = failed_precondition(request, etag)
+        if failed == http.PRECONDITION_FAILED:
+            return self._error(request, failed, "the level has changed")
+        if failed:
             request.setResponseCode(http.NOT_MODIFIED)
             request.setHeader(b"etag", etag)
             # Twisted would give an empty body a length of 0, which caches may believe.
@@ -141,9 +134,20 @@ class LevelResource(Resource):
         return NOT_DONE_YET
 
 
+def failed_precondition(request: Any, etag: bytes) -> int | None:
+    """Return 412 or 304 if a GET's If-Match or If-None-Match calls for that status."""
+    required = _tags(request, b"if-match")
+    # If-Match compares strongly, so a weak tag never satisfies it.
+    satisfying = {b"*"} if etag.startswith(b"W/") else {b"*", etag}
+    if required and required.isdisjoint(satisfying):
+        return http.PRECONDITION_FAILED
+    held = {tag.removeprefix(b"W/") for tag in _tags(request, b"if-none-match")}
+    return http.NOT_MODIFIED if held & {b"*", etag.removeprefix(b"W/")} else None
+
+
 def _tags(request: Any, header: bytes) -> set[bytes]:
     values = request.requestHeaders.getRawHeaders(header, [])
-    return {tag.strip() for value in values for tag in value.split(b",")}
+    return {tag.strip() for value in values for tag in value.split(b",")} - {b""}
 
 
 def _range(request: Any, etag: bytes, size: int) -> tuple[int, int] | None:
@@ -165,64 +169,3 @@ def _range(request: Any, etag: bytes, size: int) -> tuple[int, int] | None:
     if last and int(last) < int(first):
         return None
     return int(first), min(size, int(last) + 1) if last else size
-
-
-@implementer(IPushProducer)
-class _Sender:
-    """Writes part of an archive to a request, no faster than the visitor reads it."""
-
-    def __init__(self, request: Any, level: Level, start: int, end: int) -> None:
-        self._request = request
-        self._file: IO[bytes] = level.open()
-        self._file.seek(start)
-        self._left = end - start
-        self._paused = False
-
-    def start(self) -> None:
-        self._request.notifyFinish().addBoth(lambda _: self.stopProducing())
-        self._request.registerProducer(self, True)
-        self.resumeProducing()
-
-    def pauseProducing(self) -> None:
-        self._paused = True
-
-    def resumeProducing(self) -> None:
-        self._paused = False
-        while not (self._paused or self._file.closed):
-            if data := self._file.read(min(_READ_BYTES, self._left)):
-                self._left -= len(data)
-                self._request.write(data)
-                continue
-            self.stopProducing()
-            self._request.unregisterProducer()
-            if self._left:
-                self._request.loseConnection()  # Someone has truncated the copy.
-            else:
-                self._request.finish()
-
-    def stopProducing(self) -> None:
-        self._file.close()
-
-
-class _Rescans:
-    """Refreshes a library that is not running, when requests come and not too often."""
-
-    def __init__(self, reactor: Any, library: LevelLibrary) -> None:
-        self._reactor = reactor
-        self._library = library
-        self._due = reactor.seconds() + POLL_SECONDS
-
-    def delay(self, request: Any, resource: Resource) -> bool:
-        """Say whether a refresh was due. If so, *resource* renders when it is done."""
-        if self._reactor.seconds() < self._due:
-            return False
-        self._due = math.inf
-        ended = request.notifyFinish().addErrback(lambda _: None)
-
-        def resume(_: None) -> None:
-            self._due = self._reactor.seconds() + POLL_SECONDS
-            if not ended.called:
-                request.render(resource)
-
-        self._library.refresh().addCallback(resume).addErrback(request.processingFailed)
-        return True

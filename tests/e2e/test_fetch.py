@@ -57,8 +57,7 @@ def test_a_certificate_is_refused_until_the_system_trusts_it(web, fetch, pem):
     refused = fetch(url := f"https://localhost:{port}/x.zip")
     assert (refused.returncode, refused.stderr, requests) == (
         3,
-        f"gamelobby: cannot fetch {url}: the certificate is not signed by an authority"
-        " that this system trusts\n",
+        f"gamelobby: cannot fetch {url}: TLS failed: certificate verify failed\n",
         [],
     )
     assert fetch(url, SSL_CERT_FILE=str(pem)).returncode == 0

@@ -1,5 +1,6 @@
 """Levels with real processes, real limits and other people's programs."""
 
+import http.client
 import os
 import resource
 import subprocess
@@ -49,6 +50,22 @@ def test_the_manuals_own_site_serves_levels_and_leaves_no_copies(tmp_path):
         assert Path(fetched.stdout.strip()).read_bytes() == level_zip()
         assert len(list(temporary.iterdir())) == 1
     assert not list(temporary.iterdir())
+
+
+def test_large_ranges_arrive_whole_on_one_connection(twistd, tmp_path):
+    (folder := tmp_path / "maps").mkdir()
+    (folder / "x.zip").write_bytes(archive := level_zip(1, os.urandom(20_000_000)))
+    server = twistd(f"--levels={folder}")
+    connection = http.client.HTTPConnection("127.0.0.1", server.ports["http"])
+    for start, end in (0, len(archive)), (7, 9_000_001), (5, 100_000), (1, 2):
+        headers = {"Range": f"bytes={start}-{end - 1}"}
+        connection.request("GET", "/levels/x.zip", headers=headers)
+        assert hash(connection.getresponse().read()) == hash(archive[start:end])
+    # A visitor who leaves part way is no fault of ours.
+    connection.request("GET", "/levels/x.zip")
+    connection.getresponse().read(5_000_000)
+    connection.close()
+    assert server.health() == "ok" and "Traceback" not in server.log
 
 
 @pytest.mark.parametrize(

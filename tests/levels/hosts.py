@@ -54,6 +54,30 @@ class Scripted:
         listen(host, port, Script, pem)
 
 
+class Endless:
+    """A server that sends *head*, and then *piece* every so many seconds."""
+
+    def __init__(self, net, head, piece, every):
+        host, server = net.host(), self
+        self.url = f"http://{host.address}/x.zip"
+        self.is_connected = False
+
+        class Drip(Protocol):
+            def dataReceived(self, data):
+                server.is_connected = True
+                self.send(head)
+
+            def send(self, data):
+                self.transport.write(data)
+                self.next = host.callLater(every, self.send, piece)
+
+            def connectionLost(self, reason):
+                server.is_connected = False
+                self.next.cancel()
+
+        listen(host, 80, Drip, None)
+
+
 def tunnel(net, to, pem=None):
     """Start a proxy that joins each CONNECT to *to*. Return it and what it is sent."""
     host, requests = net.host(), []

@@ -1,6 +1,7 @@
 import io
 import stat
 import struct
+import tracemalloc
 import unicodedata
 import zipfile
 import zlib
@@ -41,7 +42,7 @@ def test_an_unsafe_member_is_named(member):
         (
             make_zip({"big": bytes(10**6)}, 8),
             {"max_unpacked": 9},
-            "'big': it unpacks",
+            "it unpacks to over 9",
         ),
         (make_zip(dict.fromkeys("abc", b"")), {"max_members": 2}, "more than 2"),
         (
@@ -50,13 +51,12 @@ def test_an_unsafe_member_is_named(member):
             "than 9",
         ),
         (make_zip({"a": b"", "A": b""}), {}, "same name"),
-        (make_zip({"a": b"a"}, zipfile.ZIP_BZIP2), {}, "deflate"),
         (make_zip({"a": b"good"}).replace(b"good", b"evil"), {}, "'a' is damaged.*CRC"),
         (make_zip({"a": bytes(99)})[:100], {}, "not a whole zip"),
         (make_zip({"folder/": b""}), {}, "no files"),
         (b"<html>", {}, "not a whole zip"),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_a_bad_archive_names_its_cause(archive, limits, cause):
     with pytest.raises(LevelError, match=cause):
@@ -101,10 +101,21 @@ def test_an_unflagged_name_is_read_as_its_system_writes_it(system, name):
     assert (level.members, level.read("höhe")) == (["höhe"], b"!")
 
 
-def test_names_that_are_not_utf8_stay_distinct():
-    archive = make_zip({"#1#": b"", "#2#": b""})
-    archive = archive.replace(b"#1#", b"\x82\xa0!").replace(b"#2#", b"\x82\xa2!")
-    assert len(check(archive).members) == 2
+@pytest.mark.parametrize("system", [0, 3])
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [("ア ヂ", "cp932"), ("ソ 表", "cp932"), ("А.txt З.txt", "cp866")],
+)
+def test_different_names_in_any_code_page_stay_different(names, encoding, system):
+    raw = [name.encode(encoding) for name in names.split()]
+    infos = [zipfile.ZipInfo(mark * len(x)) for mark, x in zip("#%", raw, strict=True)]
+    for info in infos:
+        info.create_system = system
+    archive = make_zip(dict(zip(infos, [b"1", b"2"], strict=True)))
+    for info, name in zip(infos, raw, strict=True):
+        archive = archive.replace(info.filename.encode(), name)
+    level = check(archive)
+    assert {level.read(name) for name in level.members} == {b"1", b"2"}
 
 
 def test_a_file_in_the_wrong_folder_is_pointed_out():
@@ -113,75 +124,56 @@ def test_a_file_in_the_wrong_folder_is_pointed_out():
         level.read("track.toml")
 
 
-def with_unicode_path(recorded, field, checked=None):
-    """Make an archive whose member has a second name, as WinZip and Info-ZIP write."""
-    info = zipfile.ZipInfo("#" * len(recorded))
-    info.create_system = 0
-    content = struct.pack("<BI", 1, zlib.crc32(checked or recorded)) + field
-    info.extra = struct.pack("<HH", 0x7075, len(content)) + content
-    return make_zip({info: b"!"}).replace(info.filename.encode(), recorded)
-
-
-def test_a_unicode_path_is_the_members_name():
-    name = "трасса.txt"
-    level = check(with_unicode_path(name.encode("cp866"), name.encode()))
-    assert (level.members, level.read(name.upper())) == ([name], b"!")
-
-
-def test_a_unicode_path_from_before_a_renaming_is_ignored():
-    level = check(with_unicode_path(b"new.txt", b"old.txt", checked=b"old.txt"))
-    assert level.members == ["new.txt"]
+def restated(archive, offset, layout, *values):
+    """Change a field of the first member, given its offset in the local header."""
+    archive = bytearray(archive)
+    for at in offset, archive.index(b"PK\1\2") + offset + 2:
+        struct.pack_into(layout, archive, at, *values)
+    return bytes(archive)
 
 
 @pytest.mark.parametrize(
-    ("archive", "cause"),
-    [
-        (with_unicode_path(b"a.txt", b"../a.txt"), "outside the level's folder"),
-        (with_unicode_path(b"../a.txt", b"a.txt"), "outside the level's folder"),
-        (with_unicode_path(b"a.txt", b"/a", checked=b"b"), "outside the level's"),
-        (with_unicode_path(b"a.txt", b"\xff"), "not a whole zip"),
-    ],
-    ids=range(4),
+    ("method", "name"),
+    [(9, "Deflate64"), (12, "bzip2"), (14, "LZMA"), (93, "method 93")],
 )
-def test_both_of_a_members_names_must_be_good(archive, cause):
-    with pytest.raises(LevelError, match=cause):
-        check(archive)
+def test_another_method_is_refused_by_name(method, name):
+    with pytest.raises(LevelError, match=f"'a': it is compressed with {name};"):
+        check(restated(make_zip({"a": b"a"}), 8, "<H", method))
 
 
-def test_members_that_share_their_bytes_are_refused():
-    archive = bytearray(make_zip({"a": b"1234", "b": b""}))
-    content = archive[31 : archive.index(b"PK\1\2")]
-    # Let the first member run on over the second, with a checksum to match.
-    fields = struct.pack("<III", zlib.crc32(content), len(content), len(content))
-    archive[14:26] = fields
-    archive[31 + len(content) + 16 : 31 + len(content) + 28] = fields
-    with pytest.raises(LevelError, match="'a' overlaps another"):
-        check(bytes(archive))
+@pytest.mark.parametrize("stated", [0, 58, 2**24 + 1])
+def test_a_member_must_have_its_stated_size(stated):
+    honest = make_zip({"a": bytes(2**24)}, zipfile.ZIP_DEFLATED)
+    crc = zlib.crc32(bytes(min(stated, 2**24)))
+    archive = restated(restated(honest, 22, "<I", stated), 14, "<I", crc)
+    tracemalloc.start()
+    try:
+        with pytest.raises(LevelError, match=f"'a' is damaged .* the {stated} bytes"):
+            check(archive)
+        if stated < 100:  # An older release may have let it into the cache.
+            cached = inspect(
+                "x", lambda: io.BytesIO(archive), LevelLimits(), unpack=False
+            )
+            assert cached.read("a") == bytes(stated)
+        assert tracemalloc.get_traced_memory()[1] < 2**21
+    finally:
+        tracemalloc.stop()
 
 
-def test_zip64_records_must_agree(monkeypatch):
-    monkeypatch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 0)
-    archive = bytearray(make_zip({"a": b"!"}))
-    assert check(bytes(archive)).read("a") == b"!"
-    archive[archive.index(b"PK\6\7") + 8] -= 1
-    with pytest.raises(LevelError, match="its Zip64 records disagree"):
-        check(bytes(archive))
+def test_a_huge_member_is_read_only_on_request():
+    level = check(make_zip({"a": bytes(2**26 + 1)}, zipfile.ZIP_DEFLATED))
+    with pytest.raises(LevelError, match=f"a is larger than {2**26} bytes"):
+        level.read("a")
+    assert len(level.read("a", max_size=2**27)) == 2**26 + 1
+
+
+def test_members_cannot_have_the_same_bytes_unpacked_again_and_again():
+    archive = make_zip({"a": bytes(999), "b": bytes(999)})
+    with pytest.raises(LevelError, match="its members do not fit in it"):
+        check(restated(archive, 18, "<I", 2000))
 
 
 def test_the_names_that_bsdtar_writes_can_be_read():
     level = check(make_zip({"./": b"", "./art/": b"", "./art//a": b"a", "./b": b"b"}))
     assert {x: level.read(x) for x in level.members} == {"art/a": b"a", "b": b"b"}
     assert level.read("./b") == b"b"
-
-
-@pytest.mark.parametrize(
-    ("content", "kind"),
-    [
-        (b"\n<!DOCTYPE html>", "a web page"),
-        (b"Rar!\x1a\x07\x00", "a RAR archive"),
-        (b"version https://git-lfs", "a Git LFS pointer"),
-    ],
-)
-def test_what_is_mistaken_for_a_zip_is_named(content, kind):
-    with pytest.raises(LevelError, match=f"it looks like {kind}"):
-        check(content)

@@ -1,23 +1,25 @@
 import base64
 import errno
-import gzip
 import hashlib
 import json
 import os
+import subprocess
+import sys
 
 import pytest
 from twisted.internet.defer import CancelledError, Deferred, gatherResults
 
 from gamelobby.errors import LevelError, Unreachable
-from gamelobby.levels import HashMismatch, LevelCache, LevelLimits
+from gamelobby.levels import HashMismatch, LevelCache, LevelLimits, _cache_folder
 from gamelobby.net import Scope
-from tests.levels.hosts import Scripted, reply
+from tests.levels.hosts import Endless, Scripted, reply
 from tests.support import level_zip, make_zip, metric
 
 ARCHIVE = level_zip(300_000)
 SHA256 = hashlib.sha256(ARCHIVE).hexdigest()
 ETAG = f'ETag: "{SHA256}"'
 DIGEST = base64.b64encode(bytes.fromhex(SHA256)).decode()
+NAMED = f"Repr-Digest: sha-512=:AAAA:, sha-256=:{DIGEST}:"
 
 
 @pytest.fixture
@@ -96,7 +98,7 @@ def test_an_ordinary_web_server_is_asked_by_date(net, cache, scripted):
     ("response", "error", "cause"),
     [
         (reply(200, b"<html>Log in</html>"), LevelError, "not a whole zip"),
-        (reply(200, level_zip(1), ETAG, "Server: gamelobby"), LevelError, "SHA-256"),
+        (reply(200, level_zip(1), NAMED), HashMismatch, "SHA-256"),
         (reply(200, make_zip({"../x": b""})), LevelError, r"member '\.\./x'"),
         (reply(200, b"PK", length=10**12), LevelError, "larger than"),
         (reply(404), LevelError, "answered 404"),
@@ -133,10 +135,10 @@ def test_cancelling_frees_the_url_for_the_next_fetch(net, cache, scripted, momen
     assert net.run(cache.fetch(url)).sha256 == SHA256
 
 
-def test_a_busy_server_and_an_unmarked_cut_are_retried(net, cache, scripted):
+def test_a_busy_server_is_asked_again(net, cache, scripted):
     rest = f"Content-Range: bytes 2000-{len(ARCHIVE) - 1}/{len(ARCHIVE)}"
     url, _ = scripted(
-        f"HTTP/1.0 200 OK\r\n{ETAG}\r\n\r\n".encode() + ARCHIVE[:2000],
+        reply(200, ARCHIVE[:2000], ETAG, length=len(ARCHIVE)),
         reply(503),
         reply(206, ARCHIVE[2000:], ETAG, rest),
     )
@@ -160,16 +162,8 @@ def test_an_etag_that_only_looks_like_a_hash_is_not_believed(net, cache, scripte
     assert f'If-None-Match: "{SHA256}"' in requests[1]
 
 
-@pytest.mark.parametrize(
-    "headers",
-    [
-        [f"Repr-Digest: sha-512=:AAAA:, sha-256=:{DIGEST}:"],
-        [f"Digest: SHA-256={DIGEST}"],
-        [ETAG, "Server: gamelobby"],
-    ],
-)
-def test_a_hash_that_is_named_as_one_is_believed(net, cache, scripted, headers):
-    wrong, _ = scripted(reply(200, level_zip(1), *headers))
+def test_a_hash_that_is_named_as_one_is_believed(net, cache, scripted):
+    wrong, _ = scripted(reply(200, level_zip(1), NAMED))
     with pytest.raises(LevelError, match=f"its SHA-256 is .*, not {SHA256}"):
         net.run(cache.fetch(wrong))
     net.run(cache.fetch(scripted(reply(200, ARCHIVE))[0]))
@@ -181,8 +175,11 @@ def test_a_stale_mirror_is_noticed(net, cache, scripted):
     url, _ = scripted(reply(200, level_zip(1), 'ETag: "1"'))
     net.run(cache.fetch(url))
     for fetch in cache.fetch(url, sha256=SHA256), cache.fetch(f"{url}?sha256={SHA256}"):
-        with pytest.raises(HashMismatch, match="the host has another version"):
+        with pytest.raises(
+            HashMismatch, match=r"^level x: .* another version"
+        ) as caught:
             net.run(fetch)
+        assert caught.value.expected == SHA256
 
 
 def test_a_mirror_that_names_another_hash_is_not_read(net, cache, scripted):
@@ -193,17 +190,10 @@ def test_a_mirror_that_names_another_hash_is_not_read(net, cache, scripted):
     assert not seen
 
 
-@pytest.mark.parametrize(
-    ("body", "headers"),
-    [
-        (ARCHIVE, ['ETag: W/"1"']),
-        (gzip.compress(ARCHIVE), [ETAG, "Content-Encoding: gzip"]),
-    ],
-    ids=["weak", "compressed"],
-)
-def test_what_cannot_be_resumed_starts_again(net, cache, scripted, body, headers):
+def test_a_weak_validator_cannot_resume(net, cache, scripted):
+    weak = 'ETag: W/"1"'
     url, requests = scripted(
-        reply(200, body[:300], *headers, length=len(body)), reply(200, body, *headers)
+        reply(200, ARCHIVE[:300], weak, length=len(ARCHIVE)), reply(200, ARCHIVE, weak)
     )
     assert net.run(cache.fetch(url)).sha256 == SHA256
     assert "Range" not in requests[1]
@@ -246,7 +236,7 @@ def test_an_archive_that_may_be_open_is_never_replaced(net, cache, scripted):
     assert not list(cache.folder.rglob("*.part"))
 
 
-def test_the_cache_of_release_0_1_is_used(net, cache, scripted):
+def test_the_cache_of_releases_0_1_and_0_2_is_used(net, cache, scripted):
     url, requests = scripted(reply(304))
     memo = (
         cache.folder / "urls" / f"{hashlib.sha256(url.encode()).hexdigest()[:32]}.json"
@@ -291,3 +281,73 @@ def test_a_private_address_serves_a_private_game_or_as_a_proxy(net, tmp_path):
     assert net.run(cache.fetch(device.url, scope=Scope.PRIVATE)).sha256 == SHA256
     host.environment["http_proxy"] = f"{device.address}:80"
     assert net.run(cache.fetch(device.url, scope=Scope.PUBLIC)).sha256 == SHA256
+
+
+@pytest.fixture
+def small(monkeypatch):
+    """Give the cache room for three archives, and their notes."""
+    monkeypatch.setattr(_cache_folder, "MAX_CACHE_BYTES", 1_000_000)
+    monkeypatch.setattr(_cache_folder, "_LEAST_FILE_BYTES", 1000)
+
+
+def used(cache):
+    return sum(x.stat().st_size for x in cache.folder.rglob("*") if x.is_file())
+
+
+def test_the_least_used_levels_make_room(net, cache, scripted, small):
+    def fetch(fill):
+        for path in cache.folder.rglob("*"):
+            os.utime(path, (0, path.stat().st_mtime - 60))
+        archive = level_zip(300_000, fill)
+        url, sha256 = scripted(reply(200, archive))[0], hashlib.sha256(archive)
+        return net.run(cache.fetch(url, sha256=sha256.hexdigest(), progress=watch)).path
+
+    def watch(done, total):
+        assert used(cache) <= 1_000_000
+
+    cache.folder.mkdir()
+    (mine := cache.folder / "holiday.zip").touch()
+    paths = {fill: fetch(fill.encode()) for fill in "abcad"}
+    assert [fill for fill, path in paths.items() if path.exists()] == [*"acd"]
+    assert mine.exists()
+
+
+def test_abandoned_downloads_count_towards_the_cap(net, cache, scripted, small):
+    for _ in range(6):
+        url, _ = scripted(reply(200, ARCHIVE, ETAG, length=400_000), b"SSH\r\n")
+        with pytest.raises(Unreachable):
+            net.run(cache.fetch(url))
+    assert 600_000 < used(cache) <= 1_000_000
+
+
+def test_tiny_files_are_bounded_in_number(net, cache, scripted, monkeypatch):
+    monkeypatch.setattr(_cache_folder, "MAX_CACHE_BYTES", 2**21)
+    for n in range(12):
+        net.run(cache.fetch(scripted(reply(200, level_zip(n)))[0]))
+    assert len(list(cache.folder.rglob("*.*"))) <= 8
+
+
+def test_a_range_cannot_outgrow_the_room_made_for_it(net, cache, scripted):
+    url, _ = scripted(
+        reply(200, b"PK", ETAG, length=9),
+        reply(206, ARCHIVE, ETAG, "Content-Range: bytes 2-8/9"),
+    )
+    with pytest.raises(Unreachable, match="longer than it says"):
+        net.run(cache.fetch(url))
+
+
+def test_a_download_that_is_drawn_out_ends(net, cache):
+    server = Endless(net, reply(200, length=10**8), bytes(40_000), every=25)
+    fetching = Deferred.fromCoroutine(cache.fetch(server.url))
+    net.advance(3590)
+    assert server.is_connected
+    with pytest.raises(Unreachable, match="within an hour"):
+        net.run(fetching)
+    net.advance(1)
+    assert not server.is_connected
+
+
+def test_a_client_imports_neither_the_server_nor_http():
+    code = "from gamelobby.levels import LevelCache; import sys; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"prometheus_client", "twisted.web", "OpenSSL"} & set(modules)

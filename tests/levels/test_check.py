@@ -1,6 +1,7 @@
 """``gamelobby check``."""
 
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -40,12 +41,11 @@ def test_what_comes_with_gamelobby_is_valid(check):
     [
         ("a.ZIP", level_zip(), "valid, playable by racer; 263 bytes, SHA-256 "),
         ("a.zip", make_zip({"a.map": b"#"}), "valid; "),
-        ("lobby.conf", b"[ogc]\nport = 5", "valid\n"),
+        ("lobby.TOML", b"[ogc]\nport = 5", "valid\n"),
         ("lobby.toml.new", b"# All as usual.", "valid\n"),
         ("Track.TOML", TRACK, "a valid track, playable by racer; a level is a folder"),
-        ("oval.toml", TRACK, "a valid track"),
     ],
-    ids=range(6),
+    ids=range(5),
 )
 def test_a_good_file(check, name, content, answer):
     assert check(name, {name: content}).startswith(f"{name}: {answer}")
@@ -61,12 +61,10 @@ def test_a_good_file(check, name, content, answer):
         ("a.zip", make_zip({"../x": b""}), "a.zip: member '../x'"),
         ("a.zip", make_zip({"track.toml": b"laps = 0"}), "laps must be"),
         ("track.toml", b"lap = 2", "unknown key 'lap'"),
-        ("a.vl2", level_zip(), "a zip archive, but is served only if named a.zip"),
-        ("a.map", b"#####\n#@ @#\n", r"file \(it holds no settings\) nor a level"),
-        ("a.mis", b"new SimGroup() {", r"file \(it is not TOML: .*line 1.*\) nor a"),
-        ("a.png", b"\x89PNG", r"file \(it is not UTF-8 text\) nor a level"),
+        ("a.vl2", level_zip(), r"neither a level \(a folder or NAME\.zip\), a track"),
+        ("a.zip", make_zip({"a": b"a"}, zipfile.ZIP_LZMA), "compressed with LZMA"),
     ],
-    ids=range(11),
+    ids=range(9),
 )
 def test_a_bad_file(check, name, content, cause):
     with pytest.raises(GamelobbyError, match=cause):

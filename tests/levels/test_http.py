@@ -1,7 +1,5 @@
-import gzip
 import ssl
 import sys
-import zlib
 
 import pytest
 from twisted.internet.defer import CancelledError, Deferred
@@ -9,10 +7,11 @@ from twisted.internet.defer import CancelledError, Deferred
 from gamelobby import __version__
 from gamelobby._http import RequestFailed, request
 from gamelobby._http._proxies import proxy_for
-from tests.levels.hosts import Scripted, reply, tunnel
+from tests.levels.hosts import Endless, Scripted, reply, tunnel
 from tests.support import self_signed
 
 PEM = self_signed("localhost")
+UNTRUSTED = "TLS failed: certificate verify failed"
 
 
 @pytest.fixture
@@ -59,17 +58,17 @@ def test_a_request_says_who_asks_and_writes_nothing_in_the_log(net, ask, log):
     assert not log.containing("_HTTP11")
 
 
-def test_redirects_keep_passwords_and_cookies_to_their_host(net, ask):
+def test_redirects_keep_a_password_to_its_host(net, ask):
     last = Scripted(net, reply(200, b"found"))
     first = Scripted(
         net,
-        reply(302, b"", "Location: ../b c", "Set-Cookie: k=v; Path=/"),
+        reply(302, b"", "Location: ../b c"),
         reply(308, b"", f"Location: //{last.address}/d"),
     )
     assert ask(f"http://al:pw@{first.address}/a/x") == (200, b"found")
     assert first.requests[1].startswith("GET /b%20c ")
-    assert "Cookie: k=v" in first.requests[1] and "Authorization" in first.requests[1]
-    assert "Cookie" not in last.requests[0] and "Authorization" not in last.requests[0]
+    assert "Authorization" in first.requests[1]
+    assert "Authorization" not in last.requests[0]
 
 
 def test_a_post_follows_only_redirects_that_keep_its_body(net, ask):
@@ -90,11 +89,11 @@ def test_a_post_follows_only_redirects_that_keep_its_body(net, ask):
         (reply(200, bytes(1001)), "the answer is longer than 1000 bytes"),
         (reply(302, b"", "Location: /"), "there were more than 20 redirects"),
         (reply(302, b"", "Location: http://["), "a redirect's URL has a bad scheme.*"),
-        (reply(200, b"a", "Content-Encoding: br"), ".* insists on br compression"),
-        (reply(200, b"abc", "Content-Encoding: gzip"), ".* compression is damaged"),
+        (reply(200, b"a", "Content-Encoding: GZIP"), "the server compresses, though.*"),
+        (reply(200, b"", *["A: b"] * 30_000), "the answer's headers are too long"),
         (
-            reply(200, gzip.compress(bytes(10**7)), "Content-Encoding: gzip"),
-            "the answer is longer than 1000 bytes",
+            reply(200, b"", "A: b", *[" b" * 99] * 999),
+            "the answer's headers are too long",
         ),
     ],
     ids=range(10),
@@ -107,7 +106,7 @@ def test_a_bad_answer_is_named_without_the_url(net, ask, response, cause):
 @pytest.mark.parametrize(
     ("url", "cause"),
     [
-        ("http://localhost/", "unknown host"),
+        ("http://localhost/", "cannot look up the host"),
         ("http://127.0.0.1/", "connection refused"),
         ("ftp://localhost/", "the URL has a bad scheme"),
         ("http://local host/", "the URL has a bad scheme, host"),
@@ -120,12 +119,39 @@ def test_a_missing_server_is_named(ask, url, cause):
 
 
 @pytest.mark.parametrize(
-    ("coding", "pack"),
-    [("GZIP", gzip.compress), ("deflate", zlib.compress), ("x", bytes)],
+    ("response", "text"),
+    [
+        (reply(400, b"no \xff"), "no \ufffd"),
+        (reply(400, b"a" * 10**6), "a" * 1000),
+        (reply(400, b"cut", length=9), "cut"),
+        (reply(204), ""),
+    ],
+    ids=range(4),
 )
-def test_a_compressed_body_is_unpacked(net, ask, coding, pack):
-    server = Scripted(net, reply(200, pack(b"plain"), f"Content-Encoding: {coding}"))
-    assert ask(server.url) == (200, b"plain")
+def test_the_start_of_any_body_can_be_had_as_text(net, response, text):
+    response = net.run(request(net.host(), "GET", Scripted(net, response).url))
+    assert net.run(response.text()) == text
+
+
+@pytest.mark.parametrize(
+    ("piece", "read"),
+    [(b"a", lambda x: x.stream(len)), (bytes(40_000), lambda x: x.read(10**6))],
+    ids=["long", "short"],
+)
+def test_a_body_that_trickles_is_given_up(net, piece, read):
+    server = Endless(net, reply(200, length=10**6), piece, every=10)
+    response = net.run(request(net.host(), "GET", server.url))
+    with pytest.raises(RequestFailed, match="the transfer stalled"):
+        net.run(read(response))
+    net.advance(1)
+    assert net.now < 32 and not server.is_connected
+
+
+def test_an_unwanted_body_is_cut_off(net):
+    server = Endless(net, reply(404, length=10**9), bytes(1000), every=1)
+    net.run(request(net.host(), "GET", server.url)).discard()
+    net.advance(1)
+    assert not server.is_connected
 
 
 @pytest.mark.parametrize(
@@ -166,16 +192,16 @@ def test_windows_has_its_roots_in_a_store(ask, secure, monkeypatch):
 @pytest.mark.parametrize(
     ("pem", "trusted", "cause"),
     [
-        (PEM, False, "is not signed by an authority that this system trusts"),
-        (self_signed("other"), True, "is for another host name"),
-        (self_signed("localhost", 2001, 2002), True, "expired on 2002-01-01"),
-        (self_signed("localhost", 2110), True, "is not valid until 2110-01-01"),
+        (PEM, False, UNTRUSTED),
+        (self_signed("other"), True, "the certificate is for another host name"),
+        (self_signed("localhost", 2001, 2002), True, UNTRUSTED),
+        (self_signed("localhost", 2110), True, UNTRUSTED),
     ],
     ids=range(4),
 )
 def test_a_bad_certificate_is_named_at_once(net, ask, secure, pem, trusted, cause):
     server = secure(pem, trusted)
-    with pytest.raises(RequestFailed, match=f"^the certificate {cause}$"):
+    with pytest.raises(RequestFailed, match=f"^{cause}$"):
         ask("https://localhost/")
     assert net.now < 1 and not server.requests
 

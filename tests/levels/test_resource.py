@@ -1,6 +1,7 @@
 """``LevelResource`` in a plain twisted.web site. tests/web covers its headers."""
 
 import hashlib
+import os
 from types import SimpleNamespace
 
 import pytest
@@ -42,15 +43,18 @@ def library(net, folder, tmp_path):
 
 
 def test_a_folder_is_served_and_followed(net, mount, folder, tmp_path):
-    site = mount(LevelResource.for_folder(net.host(), str(folder)))
+    host, at_shutdown = net.host(), []
+    host.addSystemEventTrigger = lambda phase, event, call: at_shutdown.append(call)
+    site = mount(LevelResource.for_folder(host, str(folder)))
     url = f"http://{site.address}:28080/maps/x.zip"
     cache = LevelCache(net.host(), tmp_path / "cache")
     assert net.run(cache.fetch(url)).path.read_bytes() == OLD
     assert get(net, site, "/maps/x.zip", Range="bytes=9-99999").body == OLD[9:100_000]
     assert get(net, site, "/maps/raceway.zip").body == b"there is no such level\n"
     (folder / "x.zip").write_bytes(NEW)
-    net.advance(2)
+    net.advance(5)
     assert net.run(cache.fetch(url)).path.read_bytes() == NEW
+    at_shutdown[0]()
 
 
 def test_a_missing_folder_is_refused(net, tmp_path):
@@ -93,3 +97,33 @@ def test_a_download_reads_no_faster_than_its_visitor(net, mount, library, monkey
     download.transport.abortConnection()
     net.advance(1)
     assert files[0].closed
+
+
+@pytest.mark.parametrize("path", ["/maps/x.zip", "/maps/none.zip"])
+def test_a_page_on_any_site_may_fetch(net, mount, library, path):
+    headers = get(net, mount(LevelResource(library)), path, Origin="null").headers
+    assert headers["Access-Control-Allow-Origin"] == "*"
+
+
+def test_a_truncated_copy_ends_the_connection(net, mount, library, tmp_path):
+    for copy in tmp_path.glob(".*"):
+        os.truncate(copy, 1000)
+    download = Connection(net, mount(LevelResource(library))).request("/maps/x.zip")
+    net.advance(1)
+    assert not download.transport.connected
+
+
+def test_pipelined_requests_wait_for_their_visitor(net, mount, library):
+    class Counting(LevelResource):
+        def send(self, *arguments):
+            sent.append(arguments)
+            super().send(*arguments)
+
+    sent, net.bandwidth = [], 50_000
+    download = Connection(net, mount(Counting(library)))
+    for _ in range(50):
+        download.request("/maps/x.zip", Range="bytes=0-49999")
+    net.advance(1)
+    assert 1 < len(sent) < 5
+    download.transport.abortConnection()
+    net.advance(1)

@@ -7,9 +7,10 @@ import shutil
 import pytest
 from zope.interface.verify import verifyObject
 
+from gamelobby.errors import LevelError
 from gamelobby.interfaces import Health, ILevelLibrary
-from gamelobby.levels import LevelLibrary, LevelSettings, _copies, _originals
-from tests.support import get, level_zip
+from gamelobby.levels import LevelLibrary, LevelSettings, _copies, _library, load_level
+from tests.support import get, level_zip, make_zip, self_signed
 
 
 @pytest.fixture
@@ -95,11 +96,6 @@ def test_a_full_disk_shows_in_health_until_it_has_room(net, folder, monkeypatch,
     assert get(net, server, "/levels/new.zip").body == level_zip()
     assert get(net, server, "/healthz").json()["status"] == "ok"
     assert len(log.containing("No space left on device")) == 1
-
-
-def test_copies_go_elsewhere_when_the_state_folder_fails(start, folder, tmp_path):
-    (folder / "a.zip").write_bytes(level_zip())
-    assert content(start(state=tmp_path / "missing").get("a")) == level_zip()
 
 
 def test_a_folder_that_vanishes_spares_the_others(net, start, folder, tmp_path, log):
@@ -191,11 +187,9 @@ def test_a_copy_lasts_as_long_as_its_version_is_used(net, start, folder, state):
     release()
     release()
     net.advance(2)
-    assert content(library.get("a")) == level_zip(2) and len(copies(state)) == 2
-    download.close()
-    del download
-    net.advance(2)
-    assert len(copies(state)) == 1
+    assert content(library.get("a")) == level_zip(2) and len(copies(state)) == 1
+    with download:
+        assert download.read() == level_zip(1)
 
 
 @pytest.mark.parametrize("state", ["state", "var/state"])
@@ -206,19 +200,59 @@ def test_the_state_folder_is_never_served(net, start, folder, state):
     assert (library.latest(), library.problems()) == ({}, {})
 
 
-def test_levels_take_turns_but_a_new_one_does_not_wait(net, start, folder, monkeypatch):
-    for n in range(20):
-        (folder / str(n)).mkdir()
-        for file in "abcdefg":
-            (folder / str(n) / file).write_text("old")
-    monkeypatch.setattr(_originals, "_FILES_EACH_POLL", 20)
-    library, walk, walked = start(), _originals.walk, []
-    monkeypatch.setattr(_originals, "walk", lambda *x: walked.append(x) or walk(*x))
-    net.advance(4.1)
-    assert len(walked) == 4
-    (folder / "new.zip").write_bytes(level_zip())
-    (folder / "9" / "a").write_text("new!")
-    net.advance(4)
-    assert library.get("new") and library.get("9").read("a") == b"old"
-    net.advance(20)
-    assert library.get("9").read("a") == b"new!"
+def test_many_files_are_polled_less_often(net, start, folder, monkeypatch):
+    (folder / "a").mkdir()
+    for file in "abcdefg":
+        (folder / "a" / file).write_text("old")
+    monkeypatch.setattr(_library, "_FILES_EACH_POLL", 3)
+    library = start()
+    (folder / "a" / "a").write_text("new!")
+    net.advance(11)
+    assert library.get("a").read("a") == b"old"
+    net.advance(2)
+    assert library.get("a").read("a") == b"new!"
+
+
+def test_no_folder_with_the_servers_own_files_is_a_level(net, folder):
+    for name in "etc/deep", "canyon", "linked", "hiding/.tls":
+        (folder / name).mkdir(parents=True)
+        (folder / name / "a").touch()
+    (config := folder / "etc/deep/a.toml").write_text("# A secret")
+    (folder / "linked" / "b").hardlink_to(config)
+    (folder / "hiding" / "a").touch()
+    server = net.serve(
+        f"--levels={folder}", f"--config={config}", f"--state-dir={folder}/hiding/.tls"
+    )
+    served = {
+        x.name: get(net, server, f"/levels/{x.name}.zip") for x in folder.iterdir()
+    }
+    assert [name for name, answer in served.items() if answer.status == 200] == [
+        "canyon"
+    ]
+    assert "'b' is one of the server's own files" in server.admin("status")
+
+
+def test_keys_and_backups_that_the_server_does_not_use_stay_private(net, start, folder):
+    (folder / "backups").mkdir()
+    net.serve().admin("backup", str(folder / "backups" / "monday"))
+    (folder / "nginx.zip").write_bytes(make_zip({"a.pem": self_signed("localhost")}))
+    library = start()
+    assert not library.latest()
+    assert "'monday' holds a server's saved state" in library.problems()["backups"]
+    assert "'a.pem' holds a private key" in library.problems()["nginx"]
+
+
+def test_a_file_that_becomes_a_link_while_it_is_zipped(folder, state, monkeypatch):
+    def swap(*arguments):
+        found = list(walk(*arguments))
+        (folder / "a" / "map").unlink()
+        (folder / "a" / "map").symlink_to(state / "secret")
+        return found
+
+    (folder / "a").mkdir()
+    (folder / "a" / "map").touch()
+    (state / "secret").write_text("secret")
+    walk = _copies.walk
+    monkeypatch.setattr(_copies, "walk", swap)
+    with pytest.raises(LevelError, match="it changed while it was being read"):
+        load_level(folder / "a")
