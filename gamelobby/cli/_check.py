@@ -76,10 +76,9 @@ def _blaming(path: Path) -> Iterator[None]:
 
 def _play(level: Level, world: str) -> None:
     load = getattr(find_world(world), "load", None)
-    if load is None:
-        raise LevelError(f"{world} has no load method, so it plays no levels")
     try:
-        load(level)
+        if load:
+            load(level)
     except LevelError:
         raise
     except Exception as error:

@@ -1,10 +1,9 @@
 """The levels that a server offers, kept in step with the operator's folders."""
 
-import math
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from twisted.application.service import Service
 from twisted.internet.defer import Deferred, DeferredLock
@@ -32,14 +31,6 @@ _RETRY_SECONDS = 5
 _RETRY_SHARE = 0.1
 # Start-up names only so many bad levels, lest they bury its other warnings.
 _PROBLEMS_AT_START = 10
-
-
-class _Problem(NamedTuple):
-    """Why a level, or its newest version, is not published."""
-
-    sentence: str
-    #: When to try again even though the level has not changed.
-    retry_at: float
 
 
 class LevelLibrary(BasePart, Service):
@@ -79,11 +70,13 @@ class LevelLibrary(BasePart, Service):
         self._polls_to_skip = 0
 
         self._levels: dict[str, Level] = {}
-        # The versions that matches are using, by key, with the oldest first.
+        # The versions that rounds are using, by key, with the oldest first.
         self._held: dict[str, list[Level]] = {}
-        self._problems: dict[str, _Problem] = {}
-        # What the log last said of each folder.
-        self._remarks: dict[Folder, str | None] = {}
+        # Why a level, or its newest version, is not published.
+        self._problems: dict[str, LevelError] = {}
+        self._retry_at = reactor.seconds() + _RETRY_SECONDS
+        # What the log has said of the folders, and is still true.
+        self._warnings: set[str] = set()
         self._subscribers: dict[object, Callable[[], Awaitable[None]]] = {}
         self._stopped = False
         self._lock = DeferredLock()
@@ -130,7 +123,7 @@ class LevelLibrary(BasePart, Service):
         return dict(sorted(self._levels.items()))
 
     def problems(self) -> dict[str, str]:
-        return {key: each.sentence for key, each in sorted(self._problems.items())}
+        return {key: str(error) for key, error in sorted(self._problems.items())}
 
     def served(self) -> list[Level]:
         """Return the version of each level that :meth:`get` gives, in order of name."""
@@ -176,13 +169,12 @@ class LevelLibrary(BasePart, Service):
         for folder in self._folders:
             if folder.trouble:
                 raise ConfigError(_unreadable(folder))
-        self._remark_on_folders()
+        self._warn_of_folders()
         for key, original in changes.items():
             if original:
-                began, result = self._reactor.seconds(), self._copy(original)
+                self._record(key, original, self._copy(original))
                 if original.rival:
-                    raise ConfigError(f"level {original.path}: {result}")
-                self._record(key, original, result, began)
+                    raise ConfigError(f"level {self._problems[key]}")
         problems = [text for key, text in self.problems().items() if key in changes]
         for problem in problems[:_PROBLEMS_AT_START]:
             _log.warn("Level {problem}", problem=problem)
@@ -197,21 +189,25 @@ class LevelLibrary(BasePart, Service):
 
     async def _scan(self, at_once: bool) -> None:
         try:
-            now = math.inf if at_once else self._reactor.seconds()
-            changes = await in_thread(self._reactor, self._find_changes, at_once, now)
-            self._remark_on_folders()
+            began = self._reactor.seconds()
+            retry = at_once or began >= self._retry_at
+            changes = await in_thread(self._reactor, self._find_changes, at_once, retry)
+            self._warn_of_folders()
             changed = False
             for key, original in changes.items():
                 if self._stopped:
                     return
                 changed |= await self._take_up(key, original)
+            if changes:
+                now = self._reactor.seconds()
+                self._retry_at = now + max(_RETRY_SECONDS, (now - began) / _RETRY_SHARE)
             for subscriber in list(self._subscribers.values()) if changed else ():
                 await subscriber()
         except Exception:
             self._faults.report("scanning the levels")
 
     def _find_changes(
-        self, at_once: bool, now: float = -math.inf
+        self, at_once: bool, retry: bool = False
     ) -> dict[str, Original | None]:
         """Return what is to be copied, and ``None`` for what has gone. This blocks."""
         self._copies.sweep()
@@ -227,14 +223,14 @@ class LevelLibrary(BasePart, Service):
             key: seen.get(key)
             for key in sorted(seen | self._copied)
             if at_once or seen.get(key) == before.get(key)
-            if seen.get(key) != self._copied.get(key) or self._is_due_again(key, now)
+            if seen.get(key) != self._copied.get(key) or self._is_due_again(key, retry)
         }
 
-    def _is_due_again(self, key: str, now: float) -> bool:
+    def _is_due_again(self, key: str, retry: bool) -> bool:
         """Say whether an unchanged level is due another try, or has lost its copy."""
-        problem, level = self._problems.get(key), self._levels.get(key)
-        if problem and problem.retry_at < math.inf:
-            return problem.retry_at <= now
+        if isinstance(self._problems.get(key), CannotCopy):
+            return retry
+        level = self._levels.get(key)
         return level is not None and not self._copies.has(level)
 
     async def _take_up(self, key: str, original: Original | None) -> bool:
@@ -245,17 +241,17 @@ class LevelLibrary(BasePart, Service):
             self._levels.pop(key, None)
             self._problems.pop(key, None)
             return True
-        began = self._reactor.seconds()
-        result = await in_thread(self._reactor, self._copy, original)
-        self._record(key, original, result, began)
+        self._record(
+            key, original, await in_thread(self._reactor, self._copy, original)
+        )
         if (new := self._problems.get(key)) is None:
             _log.info("Level {name} is published", name=repr(original.name))
             return True
         if level and not self._copies.has(level):
             del self._levels[key]
-        elif problem and problem.sentence == new.sentence:
+        elif str(problem) == str(new):
             return False
-        _log.warn("Level {problem}", problem=new.sentence)
+        _log.warn("Level {problem}", problem=str(new))
         return True
 
     def _copy(self, original: Original) -> Level | LevelError:
@@ -268,42 +264,33 @@ class LevelLibrary(BasePart, Service):
                 raise CannotCopy("it changed while it was being read")
             return level
         except LevelError as error:
-            return type(error)(str(error))  # Its traceback would keep the copy alive.
+            kind, why = type(error), str(error)  # Its traceback would keep the copy.
         except Exception as error:
             self._faults.report("copying a level")
-            return LevelError(f"it caused {type(error).__name__}")
+            kind, why = LevelError, f"it caused {type(error).__name__}"
+        return kind(printable(f"'{original.path}' is not published: {why}"))
 
-    def _record(
-        self, key: str, original: Original, result: Level | LevelError, began: float
-    ) -> None:
+    def _record(self, key: str, original: Original, result: Level | LevelError) -> None:
         self._copied[key] = original
         if isinstance(result, Level):
             self._levels[key] = result
             self._problems.pop(key, None)
-            return
-        now, pause = self._reactor.seconds(), math.inf
-        if isinstance(result, CannotCopy):
-            pause = max(_RETRY_SECONDS, (now - began) / _RETRY_SHARE)
-        sentence = printable(f"'{original.path}' is not published: {result}")
-        self._problems[key] = _Problem(sentence, now + pause)
+        else:
+            self._problems[key] = result
 
-    def _remark_on_folders(self) -> None:
-        """Log each folder that has become unreadable or empty, or has recovered."""
-        for folder in self._folders:
-            path, remark = printable(str(folder.path)), None
-            if folder.trouble:
-                remark = (
-                    f"Cannot read the levels in {path}: {folder.trouble}."
-                    " They are still served, but a restart would be refused"
-                )
-            elif not folder.originals:
-                remark = f"No levels in {path}: it holds no NAME.zip and no folder"
-            if remark != self._remarks.get(folder):
-                self._remarks[folder] = remark
-                if remark:
-                    _log.warn("{remark}", remark=remark)
-                else:
-                    _log.info("Found levels in {path}", path=path)
+    def _warn_of_folders(self) -> None:
+        """Log each folder that has become unreadable or empty."""
+        warnings = {
+            f"Cannot read the levels in {folder.path}: {folder.trouble}."
+            " They are still served, but a restart would be refused"
+            if folder.trouble
+            else f"No levels in {folder.path}: it holds no NAME.zip and no folder"
+            for folder in self._folders
+            if folder.trouble or not folder.originals
+        }
+        for warning in sorted(warnings - self._warnings):
+            _log.warn("{warning}", warning=printable(warning))
+        self._warnings = warnings
 
 
 def _unreadable(folder: Folder) -> str:

@@ -126,8 +126,8 @@ class Picky:
 
 
 def test_a_world_is_found_as_the_server_finds_it(check):
-    files = {"etc/a.toml": b'[potato]\nworld = "beside:Picky"'}
-    files["etc/beside.py"] = WORLD.replace(b"999", b"0")
+    files = {"etc/a.toml": b'[potato]\nworld = "nearby:Picky"'}
+    files["etc/nearby.py"] = WORLD.replace(b"999", b"0")
     assert check("etc/a.toml", files).endswith("valid\n")
     with pytest.raises(GamelobbyError, match="here:Picky raised IndexError"):
         check("a.zip", {"a.zip": level_zip(), "here.py": WORLD}, "--world=here:Picky")

@@ -48,7 +48,7 @@ def test_mistakes_are_named_at_start_up(start, tmp_path):
     with pytest.raises(ConfigError, match=r"member '\.\./x'"):
         start("--potato-level", "a")
     (tmp_path / "A").mkdir()
-    with pytest.raises(ConfigError, match=r"a\.zip: it has the same name as A"):
+    with pytest.raises(ConfigError, match=r"a\.zip' .*: it has the same name as A"):
         start()
 
 
