@@ -15,8 +15,9 @@ from gamelobby.levels._settings import parse_url as parse_url
 if TYPE_CHECKING:
     from gamelobby.levels._resource import LevelResource
     from gamelobby.levels._resource import failed_precondition as failed_precondition
+    from gamelobby.levels._sender import Sender as Sender
 
-# failed_precondition and parse_url are for the site and the command, and not promised.
+# Sender, failed_precondition and parse_url are for our own packages, and not promised.
 __all__ = [
     "HashMismatch",
     "Level",
@@ -35,7 +36,7 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     # twisted.web is slow to import, and a game's client has no use for it.
-    if name in ("LevelResource", "failed_precondition"):
+    if name in ("LevelResource", "Sender", "failed_precondition"):
         return getattr(import_module("gamelobby.levels._resource"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 

@@ -26,6 +26,7 @@ class Sender:
     Sends *file* from *start* up to *end*, closes it, and finishes the request.
 
     It writes one piece in each step of *work*, and no faster than the visitor reads.
+    The file must have a descriptor, and the headers must include Content-Length.
     """
 
     def __init__(

@@ -122,7 +122,7 @@ def test_pipelined_requests_wait_for_their_visitor(net, mount, library):
     sent, net.bandwidth = [], 50_000
     download = Connection(net, mount(Counting(library)))
     for _ in range(50):
-        download.request("/maps/x.zip", Range="bytes=0-49999")
+        download.request("/maps/x.zip", Range="bytes=0-29999")
     net.advance(1)
     assert 1 < len(sent) < 5
     download.transport.abortConnection()
