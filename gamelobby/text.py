@@ -1,5 +1,5 @@
 """
-Other people's text: decoding it, cutting it, showing it and comparing it.
+Other people's text: decoding it, cutting it, laying it out and comparing it.
 
 The lists keep text as the bytes that arrived. These functions are the only places
 where those bytes are interpreted, so that every part treats a name alike.
@@ -8,10 +8,19 @@ where those bytes are interpreted, so that every part treats a name alike.
 import codecs
 import re
 import unicodedata
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
-import regex
-
-__all__ = ["cut", "display", "name_key", "parse_encoding", "printable", "readable"]
+__all__ = [
+    "cut",
+    "display",
+    "name_key",
+    "parse_encoding",
+    "printable",
+    "readable",
+    "table",
+]
 
 # Control characters, line breaks, and the direction overrides whose effect reaches
 # past the text that holds them. Joiners, direction marks and emoji tags are not here.
@@ -22,25 +31,35 @@ _HARMFUL = re.compile(
 _COLOUR_CODES = re.compile("[\x01-\x08\x0b\x0c\x0e-\x11]")
 # Invisible characters and accents. Japanese voicing marks are kept, since they
 # make another syllable.
-_IGNORED = regex.compile(
+_IGNORED = (
     r"[\p{Default_Ignorable_Code_Point}[\p{Cc}--\s]"
-    r"[\p{Script=Inherited}--[\u3099\u309a]]]",
-    regex.VERSION1,
+    r"[\p{Script=Inherited}--[\u3099\u309a]]]"
 )
-# Letters such as "ø" and "ł" have an accent that Unicode does not separate.
-_PLAIN_LETTERS = {
-    code: match[1].lower()
-    for code in range(0x80, 0x250)
-    if (
-        match := re.match(
-            r"LATIN SMALL LETTER (\w) WITH", unicodedata.name(chr(code), "")
-        )
-    )
-} | {ord("\N{BRAILLE PATTERN BLANK}"): " "}
 # What a reader sees as one character, such as a flag or a letter with its accents.
-_GRAPHEME = regex.compile(r"\X")
+_GRAPHEME = r"\X"
 _LONGEST_CHARACTER_BYTES = 4
 _ASCII = bytes(range(128))
+# In a table, a longer cell pushes out the rest of its own row, and not every row.
+_MAX_COLUMN = 48
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    """Compile a pattern that ``re`` cannot. Many programs never need this import."""
+    import regex
+
+    return regex.compile(pattern, regex.VERSION1)
+
+
+@cache
+def _plain_letters() -> dict[int, str]:
+    """Map letters such as "ø" and "ł", whose accents Unicode does not separate."""
+    names = {code: unicodedata.name(chr(code), "") for code in range(0x80, 0x250)}
+    return {
+        code: match[1].lower()
+        for code, name in names.items()
+        if (match := re.match(r"LATIN SMALL LETTER (\w) WITH", name))
+    } | {ord("\N{BRAILLE PATTERN BLANK}"): " "}
 
 
 def parse_encoding(text: str) -> str:
@@ -70,6 +89,25 @@ def readable(name: str) -> str:
     return printable(_COLOUR_CODES.sub("", name).strip())
 
 
+def table(rows: Sequence[Sequence[object]]) -> list[str]:
+    """Return lines whose columns line up, though a character may be wide or unseen."""
+    # This import is slow, and most programs print no table.
+    from wcwidth import wcswidth
+
+    cells = [[readable(str(cell)) for cell in row] for row in rows]
+    widths = [
+        min(_MAX_COLUMN, max(map(wcswidth, column)))
+        for column in zip(*cells, strict=True)
+    ]
+    return [
+        "  ".join(
+            cell + " " * (width - wcswidth(cell))
+            for cell, width in zip(row, widths, strict=True)
+        ).rstrip()
+        for row in cells
+    ]
+
+
 def name_key(name: str) -> str:
     """
     Return the form in which names are searched, sorted and moderated.
@@ -79,7 +117,7 @@ def name_key(name: str) -> str:
     """
     if not (name.isascii() and name.isprintable()):
         name = unicodedata.normalize("NFKD", _COLOUR_CODES.sub("", name)).casefold()
-        name = _IGNORED.sub("", name).translate(_PLAIN_LETTERS)
+        name = _compiled(_IGNORED).sub("", name).translate(_plain_letters())
         name = unicodedata.normalize("NFC", name)
     return " ".join(name.lower().split())
 
@@ -99,5 +137,5 @@ def cut(raw: bytes, size: int, encoding: str = "utf-8") -> bytes:
     except UnicodeError:
         return raw[:size]
     # The last of these is the one that does not fit, or the first that is left out.
-    *whole, _ = _GRAPHEME.findall(fitting + (following or " "))
+    *whole, _ = _compiled(_GRAPHEME).findall(fitting + (following or " "))
     return ("".join(whole) or fitting).encode(encoding)

@@ -1,6 +1,10 @@
-"""The options that several commands share."""
+"""
+The options that several commands share.
 
-import math
+A protocol is imported inside the function that needs it, so that no command waits
+for another's imports.
+"""
+
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,22 +12,13 @@ from typing import Any, TypeVar
 
 import click
 
-from gamelobby import potato
-from gamelobby.levels import parse_url
+from gamelobby.config import parse_duration
 from gamelobby.net import Socket, split_host_port
-from gamelobby.ogc import DEFAULT_PORT as OGC_PORT
 from gamelobby.text import parse_encoding
-from gamelobby.torque import DEFAULT_PORT as TORQUE_PORT
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 BYTE = click.IntRange(0, 255)
-
-
-def _seconds(text: str) -> float:
-    if not 0 < float(text) < math.inf:
-        raise ValueError(f"{text} is not a positive number")
-    return float(text)
 
 
 def endpoint(default_port: int) -> Callable[[str], Socket]:
@@ -32,17 +27,24 @@ def endpoint(default_port: int) -> Callable[[str], Socket]:
 
 
 def seconds_option(name: str, default: float | None, help: str) -> Callable[[F], F]:
-    """Return an option that takes a positive number of seconds."""
+    """Return an option that takes a time, in seconds or with a unit."""
     return click.option(
-        name, type=_seconds, metavar="S", default=default, show_default=True, help=help
+        name,
+        type=lambda given: parse_duration(str(given)),
+        metavar="S",
+        default=default,
+        show_default=True,
+        help=help,
     )
 
 
 def list_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command ``--ogc`` and ``--torque``, as *ogc_at* and *torque_at*."""
+    from gamelobby import ogc, torque
+
     for name, port, what in (
-        ("torque", TORQUE_PORT, "A Torque master."),
-        ("ogc", OGC_PORT, "An OGC server."),
+        ("torque", torque.DEFAULT_PORT, "A Torque master."),
+        ("ogc", ogc.DEFAULT_PORT, "An OGC server."),
     ):
         option = click.option(
             f"--{name}",
@@ -93,10 +95,21 @@ def room_options(command: Callable[..., None]) -> Callable[..., None]:
     return room(new_room(option(command)))
 
 
+def levels_url_option(command: F) -> F:
+    """Give a command ``--levels-url``."""
+    from gamelobby.levels import parse_url
+
+    text = "The folder that holds NAME.zip."
+    option = click.option("--levels-url", type=parse_url, metavar="URL", help=text)
+    return option(command)
+
+
 def admission(
     room: str | None, new_room: bool, options: tuple[tuple[str, str], ...]
 ) -> dict[str, Any]:
     """Turn :func:`room_options` into the arguments of ``potato.join``."""
+    from gamelobby import potato
+
     if room is not None and new_room:
         raise click.UsageError("give either --room or --new-room")
     if room is not None and not (room := room.strip()):
@@ -129,10 +142,4 @@ cache_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
     help="Where to keep levels. By default, your user's cache folder.",
-)
-levels_url_option = click.option(
-    "--levels-url",
-    type=parse_url,
-    metavar="URL",
-    help="The folder that holds NAME.zip.",
 )

@@ -2,17 +2,40 @@
 
 import io
 import sys
+from pkgutil import resolve_name
 
 import click
 
 from gamelobby import __version__
-from gamelobby.cli import _announce, _bots, _check, _fetch, _lists, _operate, _play
-from gamelobby.cli._running import Interrupted
 from gamelobby.errors import GamelobbyError, Unreachable
 from gamelobby.text import printable
 
+_COMMANDS = {
+    "admin": "_operate:admin",
+    "announce": "_announce:announce",
+    "bots": "_bots:bots",
+    "check": "_check:check",
+    "fetch": "_fetch:fetch",
+    "list": "_lists:list_",
+    "play": "_play:play",
+    "query": "_lists:query",
+    "serve": "_operate:serve",
+    "why": "_fetch:why",
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+
+class _LazyGroup(click.Group):
+    """A group that imports a command only when it is wanted."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        where = _COMMANDS.get(cmd_name)
+        return resolve_name(f"gamelobby.cli.{where}") if where else None
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def gamelobby() -> None:
     """
@@ -21,21 +44,6 @@ def gamelobby() -> None:
     Exit status: 0 done, 1 refused or failed, 2 bad usage, 3 host not found or no
     answer, 130 interrupted.
     """
-
-
-for _command in (
-    _operate.serve,
-    _operate.admin,
-    _check.check,
-    _lists.list_,
-    _announce.announce,
-    _lists.query,
-    _fetch.fetch,
-    _fetch.why,
-    _bots.bots,
-    _play.play,
-):
-    gamelobby.add_command(_command)
 
 
 def run_command() -> None:
@@ -55,7 +63,7 @@ def run_command() -> None:
         sys.exit(2)
     except click.ClickException as error:
         status, message = error.exit_code, error.format_message()
-    except (click.Abort, Interrupted):
+    except click.Abort:
         status, message = 130, "interrupted"
     except GamelobbyError as error:
         status, message = 3 if isinstance(error, Unreachable) else 1, str(error)

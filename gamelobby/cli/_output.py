@@ -6,14 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
-from tqdm import tqdm
-from wcwidth import wcswidth
 
 from gamelobby.errors import Unreachable
-from gamelobby.text import printable, readable
-
-# A longer cell pushes out the rest of its own row, and not every row.
-_MAX_COLUMN = 48
+from gamelobby.text import printable, table
 
 
 def say(line: str, *, err: bool = False) -> None:
@@ -39,20 +34,16 @@ def print_json(value: object) -> None:
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
-    """Print columns that line up, though a character may take no cell or two."""
-    cells = [[readable(str(cell)) for cell in row] for row in rows]
-    widths = [
-        min(_MAX_COLUMN, max(map(wcswidth, column)))
-        for column in zip(*cells, strict=True)
-    ]
-    for row in cells:
-        padded = (c + " " * (w - wcswidth(c)) for c, w in zip(row, widths, strict=True))
-        click.echo("  ".join(padded).rstrip())
+    """Print rows in columns that line up."""
+    for line in table(rows):
+        click.echo(line)
 
 
 @contextmanager
 def progress_bar() -> Iterator[Callable[[int, int | None], None]]:
     """Yield a progress callback. Its bar shows on a terminal, during a download."""
+    from tqdm import tqdm  # It is slow to import, and few commands need it.
+
     bars: list[Any] = []
 
     def progress(done: int, total: int | None) -> None:

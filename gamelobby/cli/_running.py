@@ -4,6 +4,7 @@ import signal
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+import click
 from twisted.internet.defer import CancelledError, Deferred
 from twisted.python.failure import Failure
 
@@ -15,7 +16,7 @@ T = TypeVar("T")
 _ENDING_SIGNALS = ("SIGINT", "SIGTERM", "SIGBREAK")
 
 
-class Interrupted(Exception):
+class Interrupted(click.Abort):
     """A signal ended the command, which has had time to sign off."""
 
 

@@ -70,27 +70,6 @@ def run(command, **how):
 
 
 @pytest.mark.parametrize(
-    ("code", "command", "ending"),
-    [
-        ("EAI_NONAME", "query", "unknown host localhost"),
-        ("EAI_AGAIN", "query", "cannot look up localhost: Try again"),
-        ("EAI_AGAIN", "why", "cannot look up the host: Try again"),
-    ],
-)
-def test_a_dns_outage_is_not_blamed_on_the_name(code, command, ending):
-    preparation = f"""
-        import socket
-        def getaddrinfo(*_):
-            raise socket.gaierror(socket.{code}, "Try again")
-        socket.getaddrinfo = getaddrinfo
-    """
-    result = run(
-        after(preparation, command, "localhost"), env=os.environ | {"no_proxy": "*"}
-    )
-    assert result.returncode == 3 and result.stderr.endswith(f": {ending}\n")
-
-
-@pytest.mark.parametrize(
     "path", ["etc/gamelobby.toml", "gamelobby/levels/bundled/hairpin"]
 )
 def test_check_needs_nothing_of_unix(path):

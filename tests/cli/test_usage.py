@@ -1,5 +1,7 @@
 """A mistake on the command line gets one line and a status, before anything is sent."""
 
+import re
+import subprocess
 import sys
 import types
 
@@ -60,3 +62,27 @@ def test_play_without_a_display(failure, keys, monkeypatch):
     monkeypatch.delenv("SDL_VIDEODRIVER")
     line = "gamelobby: cannot open a window: there is no display\n"
     assert failure("play") == (1, line)
+
+
+@pytest.mark.parametrize(
+    ("line", "unwanted"),
+    [
+        ("--version", "twisted|gamelobby.cli._operate"),
+        ("admin status", "twisted"),
+        ("list --help", "gamelobby.(potato|levels|lobby)|twisted.internet.reactor"),
+        ("fetch --help", "gamelobby.(ogc|torque|lobby)"),
+        ("bots --help", "gamelobby.(ogc|torque|lobby)"),
+    ],
+)
+def test_a_command_imports_only_what_it_needs(tmp_path, line, unwanted):
+    script = """
+import atexit, sys, gamelobby.cli
+atexit.register(lambda: print("MODULES", *sys.modules))
+gamelobby.cli.main()
+"""
+    command = [sys.executable, "-c", script, *line.split()]
+    output = subprocess.run(
+        command, cwd=tmp_path, capture_output=True, text=True
+    ).stdout
+    modules = output.split("MODULES")[1].split()
+    assert [name for name in modules if re.fullmatch(unwanted, name)] == []
