@@ -78,10 +78,10 @@ def makeService(options: Options) -> IService:
             server = Assembly(
                 reactor, root.wall, options.config, options.protocols, settings, folder
             )
+            server.operations.own_process(folder)
         except ConfigError:
             root.release()
             raise
     server.setServiceParent(root)
-    server.operations.own_process(folder)
     root.on_hangup = server.reloader.request
     return root

@@ -1,7 +1,7 @@
 """Finding and running the commands of ``gamelobby admin``."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from operator import itemgetter
 from typing import Any
 
@@ -9,7 +9,7 @@ from twisted.internet.defer import maybeDeferred
 from twisted.internet.interfaces import IReactorTime
 from twisted.logger import Logger
 
-from gamelobby.errors import CommandError, UsageError
+from gamelobby.errors import CommandError, ConfigError, UsageError
 from gamelobby.interfaces import Answer, IPart
 from gamelobby.tools import BoundedLog
 
@@ -19,12 +19,14 @@ _log = Logger("gamelobby.admin")
 
 # What stands before the dot in the full names of the server's own commands.
 _OWN = "lobby"
-# These short names always mean the server's own commands.
-_RESERVED = ("ban", "reload", "remove", "status", "unban", "why")
 # These commands change nothing, or write their own line.
-_UNLOGGED = {f"{_OWN}.{name}" for name in ("list", "reload", "top", "why")}
+_UNLOGGED = {
+    *("status", "list", "recent", "refusals", "top", "why", "preview"),
+    *("reload", "invite"),
+}
 # The parameters that the command line fills from a flag.
 _FLAGS = {"reason": "--reason", "duration": "--for"}
+LOG_LINE = "Admin: {answer} (command: {command})"
 _LOGGED_CHARACTERS = 1000
 # The log has room for a script that loads a list of bans, but not for a runaway one.
 _LINES_A_MINUTE = 1000
@@ -43,15 +45,27 @@ def text_of(answer: Answer) -> str:
     return answer.render(answer.data)
 
 
+async def statuses(parts: Mapping[str, IPart]) -> dict[str, Answer]:
+    """Return what each part adds to ``status``, by the part's name."""
+    offers = {name: part.commands().get("status") for name, part in parts.items()}
+    return {name: await ask(command) for name, command in offers.items() if command}
+
+
+def players_in(status_data: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
+    """Return the players of every part whose status has a list of them."""
+    found = (data.get("players") for data in status_data)
+    return [player for each in found if isinstance(each, list) for player in each]
+
+
 class Commands:
     """
     The table of admin commands: the server's own, and those of each part.
 
-    Every command has a full name, such as ``potato.kick``. Its short name leads to
-    the last part that offers it, so a plugin's command keeps working when a later
-    release brings one of the same name.
+    A command also has a full name, such as ``lobby.ban``. A part's ``status`` has
+    only that, since the server's own includes it.
 
     :ivar log: The log of the commands that changed something.
+    :raises ConfigError: If two commands have one name.
     """
 
     def __init__(
@@ -60,62 +74,51 @@ class Commands:
         own: Mapping[str, Command],
         parts: Mapping[str, IPart],
     ) -> None:
-        self._own = own
-        self._parts = parts
+        self._commands: dict[str, Command] = {}
+        self._full_names: dict[str, str] = {}
+        offers = {_OWN: own} | {name: part.commands() for name, part in parts.items()}
+        for owner, commands in offers.items():
+            for name, command in commands.items():
+                self._commands[full_name := f"{owner}.{name}"] = command
+                first = self._full_names.setdefault(name, full_name)
+                if first != full_name and name != "status":
+                    why = f"the admin commands {first} and {full_name} have one name"
+                    raise ConfigError(why)
         # This log is not the lobby's, so that strangers cannot crowd its lines out.
         self.log = BoundedLog(clock, _log, _LINES_A_MINUTE, _LINES_A_MINUTE)
 
-    def _offers(self) -> dict[str, dict[str, Command]]:
-        """Return each short name's commands by full name. The last one has the name."""
-        offers = {name: {f"{_OWN}.{name}": own} for name, own in self._own.items()}
-        for owner, part in self._parts.items():
-            for name, command in part.commands().items():
-                new, old = {f"{owner}.{name}": command}, offers.get(name, {})
-                offers[name] = new | old if name in _RESERVED else old | new
-        return offers
-
-    def clashes(self) -> Iterator[str]:
-        """Yield a sentence for each short name that several commands want."""
-        for name, (*others, holder) in self._offers().items():
-            if others and name != "status":
-                yield (
-                    f"The admin command {name} means {holder};"
-                    f" give the full name for {' or '.join(others)}"
-                )
-
-    def _find(self, name: str) -> tuple[str, Command]:
-        offers = self._offers()
-        if name in offers:
-            return offers[name].popitem()
-        if command := offers.get(name.partition(".")[2], {}).get(name):
-            return name, command
-        raise CommandError(f"unknown command; choose from {', '.join(sorted(offers))}")
-
-    async def answer(self, name: str, /, *arguments: str, **options: str) -> Answer:
+    async def answer(
+        self, name: str, /, *arguments: str, by: str = "", **options: str
+    ) -> Answer:
         """
         Run a command, and log what it did.
 
+        :param by: The moderator who asks, if it is not the operator. A command that
+            has a parameter of this name is told.
         :param options: Values for the command's parameters of those names.
         :raises CommandError: If the command is unknown, misused or refused.
         """
-        full_name, command = self._find(name)
+        full_name = self._full_names.get(name, name)
+        if (command := self._commands.get(full_name)) is None:
+            known = ", ".join(sorted(self._full_names))
+            raise CommandError(f"unknown command; choose from {known}")
         signature = inspect.signature(command)
-        # The client sends this with any command named backup, even a plugin's.
-        if full_name != f"{_OWN}.backup":
-            options.pop("staging", None)
+        if by and "by" in signature.parameters:
+            options["by"] = by
         try:
             signature.bind(*arguments, **options)
         except TypeError:
             raise UsageError(f"usage: {_usage(name, signature)}") from None
         answer = await ask(command, *arguments, **options)
-        if full_name not in _UNLOGGED and not full_name.endswith(".status"):
+        if full_name.partition(".")[2] not in _UNLOGGED:
             flags = [
                 f"{_FLAGS[key]} {options[key]}" for key in _FLAGS if key in options
             ]
             typed = " ".join([name, *arguments, *flags]).strip()
             self.log.info(
                 None,
-                "Admin: {answer} (command: {command})",
+                LOG_LINE.replace("Admin", "Moderator {by}") if by else LOG_LINE,
+                by=by,
                 answer="; ".join(text_of(answer).splitlines())[:_LOGGED_CHARACTERS],
                 command=typed[:_LOGGED_CHARACTERS],
             )

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from gamelobby._admin._listings import shown
-from gamelobby._guard import BANNED, UNIDENTIFIED, Note, Reason, Scope, Verdict
+import attrs
+
+from gamelobby._admin._listings import is_public, shown, utc
+from gamelobby._guard import BANNED, UNIDENTIFIED, Ban, Note, Reason, Verdict
 from gamelobby.lobby import Lobby
 from gamelobby.registry import HIDDEN_NAME, PRIVATE_GAME, Listing
 from gamelobby.text import printable
@@ -14,6 +16,8 @@ from gamelobby.text import printable
 _MAX_LISTINGS = 64
 # A protocol's note with such a code is standing advice about a game that is listed.
 _ADVICE_PREFIX = "listed-"
+# The protocol of the notes about requests to the site.
+_SITE = "http"
 
 LISTED = Reason("listed", "listed as {detail}", "Nothing needs to change.")
 UNREACHABLE = Reason(
@@ -28,7 +32,7 @@ PRIVATE_ADDRESS = Reason(
 )
 NOTHING = Reason(
     "nothing-heard",
-    "no game has been announced from this address in the last hour",
+    "no game has been announced from this address",
     "Point the game at this server ({detail}), and check that its firewall lets UDP"
     " out. Ask from the machine that hosts the game, over the same IP version.",
 )
@@ -48,26 +52,46 @@ def diagnose(lobby: Lobby, verdict: Verdict) -> dict[str, Any]:
     """
     Return the answer of ``/api/why`` for the address that *verdict* is about.
 
-    Its findings are in the order in which a host should read them: a ban, then other
-    problems, then the games that are listed. Among equals, the newest is first.
+    Its findings are in the order in which a host should read them: problems, then the
+    games that are listed, then any trouble with the site itself. Among equals, the
+    newest is first. A ban explains everything, so it is the only finding.
     """
     now = lobby.reactor.seconds()
-    notes = [] if verdict is UNIDENTIFIED else _notes(lobby, verdict)
-    if verdict.ban and not any(note.reason is BANNED for note in notes):
-        notes.append(Note(now, "", 0, "", BANNED, verdict.ban.reason))
-    if not notes:
-        ports = (f"{name} on UDP {each.port}" for name, each in lobby.listeners.items())
-        reason = UNKNOWN if verdict is UNIDENTIFIED else NOTHING
-        notes = [Note(now, "", 0, "", reason, ", ".join(ports))]
+    if verdict is UNIDENTIFIED:
+        notes = [Note(now, "", 0, "", UNKNOWN, "")]
+    elif verdict.ban:
+        notes = [Note(now, "", 0, "", _banned(lobby, verdict.ban), verdict.ban.reason)]
+    else:
+        notes = _notes(lobby, verdict)
+        if all(note.protocol == _SITE for note in notes):
+            notes.append(_nothing_heard(lobby))
     return {
         "address": verdict.host or "",
         "findings": [_finding(lobby, note) for note in sorted(notes, key=_urgency)],
     }
 
 
+def _banned(lobby: Lobby, ban: Ban) -> Reason:
+    if ban.until is None:
+        return BANNED
+    end = utc(lobby.unix_time(ban.until))
+    return attrs.evolve(BANNED, outcome=f"{BANNED.outcome} until {end}")
+
+
+def _nothing_heard(lobby: Lobby) -> Note:
+    """Say that no game was announced, but only of the time that the notes cover."""
+    now = lobby.reactor.seconds()
+    known = int(now - lobby.guard.refusals.since)
+    span = f"{known} seconds" if known < 120 else f"{known // 60} minutes"
+    span = "hour" if known >= NOTHING.lasts else f"{span}, which is all that is known"
+    reason = attrs.evolve(NOTHING, outcome=f"{NOTHING.outcome} in the last {span}")
+    ports = (f"{name} on UDP {each.port}" for name, each in lobby.listeners.items())
+    return Note(now, "", 0, "", reason, ", ".join(ports))
+
+
 def _urgency(note: Note) -> tuple[bool, bool, bool, float]:
     reason = note.reason
-    return reason is not BANNED, reason is LISTED, not reason.refusal, -note.time
+    return note.protocol == _SITE, reason is LISTED, not reason.refusal, -note.time
 
 
 def _notes(lobby: Lobby, verdict: Verdict) -> list[Note]:
@@ -79,45 +103,42 @@ def _notes(lobby: Lobby, verdict: Verdict) -> list[Note]:
         for note in recorded
         if note.reason.code.startswith(_ADVICE_PREFIX)
     }
-    standings = []
+    listed = []
     for id in registry.ids_at(verdict.origin):
         if listing := registry.get(id, hidden=True):
             note = advice.get((listing.protocol, listing.port))
-            reason, detail = _standing(lobby, id, listing, note)
+            reason, detail = _state_of(lobby, id, listing, note)
             heard = registry.last_heard(id) or 0
             where = listing.protocol, listing.port, "announcement"
-            standings.append(
+            listed.append(
                 Note(heard, *where, reason, detail, listing.key, listing.name)
             )
-    others = _still_true(recorded, standings, banned=verdict.ban is not None)
-    return [*others, *sorted(standings, key=_urgency)[:_MAX_LISTINGS]]
+    others = _still_true(recorded, listed)
+    return [*others, *sorted(listed, key=_urgency)[:_MAX_LISTINGS]]
 
 
-def _standing(
+def _state_of(
     lobby: Lobby, id: int, listing: Listing, advice: Note | None
 ) -> tuple[Reason, str]:
     """Return the reason that describes a listing as it is now, and its detail."""
-    guard, reachable = lobby.guard, listing.details.get("reachable")
+    reachable = listing.details.get("reachable")
     game = shown(lobby, listing.game) or "unknown game"
     title = f'"{shown(lobby, listing.name)}" ({game})'
     if lobby.registry.hidden_by(id):
         return HIDDEN_NAME, ""
     if listing.hidden:
         return PRIVATE_GAME, ""
-    is_private = guard.verdict(listing.host).scope is Scope.PRIVATE
-    if is_private and not guard.view(UNIDENTIFIED, "").show(listing.host):
+    if not is_public(lobby, listing.host):
         return PRIVATE_ADDRESS, title
     if advice and reachable is not True:
         return advice.reason, advice.detail
     return UNREACHABLE if reachable is False else LISTED, title
 
 
-def _still_true(
-    recorded: list[Note], standings: list[Note], banned: bool
-) -> Iterator[Note]:
+def _still_true(recorded: list[Note], listed: list[Note]) -> Iterator[Note]:
     """Yield the recorded notes that nothing later has overtaken."""
     listed_at: dict[tuple[str, int, bytes], float] = {}
-    for each in sorted(standings, key=lambda note: note.time):
+    for each in sorted(listed, key=lambda note: note.time):
         # A note with no key, such as of a malformed message, is about its whole port.
         for key in (each.key, b""):
             listed_at[each.protocol, each.port, key] = each.time
@@ -135,9 +156,9 @@ def _still_true(
         followed |= {subject, (note.protocol, note.port, b"")}
         if overtaken:
             continue
-        if note.reason is not BANNED or banned:
+        if note.reason is not BANNED:
             yield note
-        elif note.port and not standings:
+        elif note.port and not listed:
             yield note._replace(reason=WAS_BANNED)
 
 
@@ -163,10 +184,10 @@ def _finding(lobby: Lobby, note: Note) -> dict[str, Any]:
 
 
 def diagnosis_text(diagnosis: Mapping[str, Any]) -> str:
-    """Lay out the answer of ``/api/why``, of this release or an earlier one."""
+    """Lay out the answer of ``/api/why``."""
     lines = [f"What this server knows of {diagnosis['address'] or 'you'}:"]
     for finding in diagnosis["findings"]:
-        heard, name = finding["heard"], finding.get("name")
+        heard, name = finding["heard"], finding["name"]
         if name and f'"{name}"' not in finding["outcome"]:
             heard = f'"{name}", {heard}'
         outcome = f"{heard}: {finding['outcome']}" if heard else finding["outcome"]

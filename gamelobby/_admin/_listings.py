@@ -1,9 +1,10 @@
 """A listing as the API, the operator's commands, the log and the webhook show it."""
 
 from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
-from gamelobby._guard import join_host_port
+from gamelobby._guard import Scope, join_host_port
 from gamelobby.lobby import Lobby
 from gamelobby.registry import Listing
 from gamelobby.text import readable
@@ -15,6 +16,12 @@ NAME_SECONDS = 1
 def shown(lobby: Lobby, raw: bytes) -> str:
     """Return a host's text as people should see it."""
     return readable(lobby.guard.decode(raw))
+
+
+def is_public(lobby: Lobby, host: str) -> bool:
+    """Say whether anyone may know of a game at *host*. One on this machine counts."""
+    guard = lobby.guard
+    return guard.verdict(host).scope is not Scope.PRIVATE or bool(guard.outer(host))
 
 
 def describe(
@@ -48,6 +55,11 @@ def describe(
         "official": lobby.registry.is_official(id),
         "details": dict(listing.details.items()),
     }
+
+
+def utc(unix_time: float) -> str:
+    """Write a time for people."""
+    return f"{datetime.fromtimestamp(unix_time, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def title(game: Mapping[str, Any]) -> str:

@@ -1,24 +1,27 @@
 """The admin commands that keep addresses, names and games off the list."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 
-from gamelobby._admin._commands import Command, ask
-from gamelobby._admin._listings import address, describe, title
+from gamelobby._admin._commands import Command, players_in, statuses
+from gamelobby._admin._listings import address, describe, title, utc
 from gamelobby._guard import (
     Ban,
     Network,
     Reason,
     Rule,
     Rules,
+    is_one_origin,
+    matcher,
+    parse_ban,
     parse_network,
     split_host_port,
     to_number,
+    within,
 )
 from gamelobby.config import parse_duration
-from gamelobby.errors import CommandError
+from gamelobby.errors import CommandError, UsageError
 from gamelobby.interfaces import Answer, IPart
 from gamelobby.lobby import Lobby
 from gamelobby.registry import REMOVED, Listing
@@ -26,19 +29,30 @@ from gamelobby.text import name_key, printable, readable
 
 # An answer names this many games and players, and only counts the rest.
 _NAMED = 20
+_NO_MATCH = "\nnothing on the list matches it now"
 _IN_SETTINGS = "in the server's settings"
 _HOW_TO_LIFT = "take it out of them, and reload (or restart, if it is a flag)"
 
 
-def parse_range(text: str) -> Network:
+def parse_range(text: str, parse: Callable[[str], Network] = parse_ban) -> Network:
     """Read an address or a range as any command prints it, with a port or without."""
     text = text.strip().rstrip(",")
     with suppress(ValueError):
         text, _ = split_host_port(text, 1)
     try:
-        return parse_network(text)
+        return parse(text)
     except ValueError as error:
         raise CommandError(str(error)) from None
+
+
+def check_spares_proxies(network: Network, proxies: Sequence[Network]) -> None:
+    """Raise ``ValueError`` if a ban would shut out a proxy, and so all its visitors."""
+    for proxy in proxies:
+        if proxy.version == network.version and proxy.overlaps(network):
+            raise ValueError(
+                f"a ban on {network} would cover the proxy at {proxy} (--http-proxy),"
+                " and shut out every visitor of the site"
+            )
 
 
 class Moderation:
@@ -47,11 +61,21 @@ class Moderation:
 
     They enforce nothing themselves. The registry and the protocols follow the guard,
     and each command reports what was different afterwards.
+
+    A command's *by* is the moderator who asks, and is empty for the operator.
+
+    :param proxies: Returns the ranges of the site's proxies.
     """
 
-    def __init__(self, lobby: Lobby, parts: Mapping[str, IPart]) -> None:
+    def __init__(
+        self,
+        lobby: Lobby,
+        parts: Mapping[str, IPart],
+        proxies: Callable[[], Sequence[Network]],
+    ) -> None:
         self._lobby = lobby
         self._parts = parts
+        self._proxies = proxies
 
     def commands(self) -> dict[str, Command]:
         """Return the commands by name."""
@@ -60,32 +84,58 @@ class Moderation:
             "unban": self._unban,
             "hide": self._hide,
             "unhide": self._unhide,
+            "preview": self._preview,
             "deny": self._deny,
             "undeny": self._undeny,
             "remove": self._remove,
         }
 
-    async def _ban(self, cidr: str, reason: str = "", duration: str = "") -> Answer:
-        lobby, network = self._lobby, parse_range(cidr)
+    def _range_to_ban(self, address: str, by: str) -> Network:
+        network, bans = parse_range(address), self._lobby.guard.bans
+        if by and not is_one_origin(network):
+            raise CommandError("only the operator can ban a range; give one address")
+        _check_may_change(bans.get(network), by)
+        if by and network in bans.configured:
+            raise CommandError(f"{network} is banned already, {_IN_SETTINGS}")
+        try:
+            check_spares_proxies(network, self._proxies())
+        except ValueError as error:
+            raise CommandError(str(error)) from None
+        return network
+
+    async def _ban(
+        self, address: str, reason: str = "", duration: str = "", *, by: str = ""
+    ) -> Answer:
+        lobby, network = self._lobby, self._range_to_ban(address, by)
         # A second word is taken for the reason, so "ban A B" must not seem to ban both.
         with suppress(ValueError):
             second = parse_network(split_host_port(reason.strip(), 1)[0])
             raise CommandError(f"ban one range at a time; {second} is not a reason")
+        # Nor must "ban A 7d" be a ban without end.
+        with suppress(ValueError):
+            parse_duration(reason)
+            if duration or not reason.strip()[-1].isalpha():
+                raise CommandError(f"{reason} is not a reason; give a time as --for 7d")
+            reason, duration = "", reason
         now = lobby.reactor.seconds()
         try:
             until = now + parse_duration(duration) if duration else None
         except ValueError as error:
-            raise CommandError(str(error)) from None
+            raise CommandError(f"{error}; give it as --for TIME") from None
         reason = printable(reason.strip()) or "no reason given"
-        ban = Ban(network, reason, lobby.wall(), until)
+        ban = Ban(network, reason, lobby.wall(), until, by)
         removed = await self._removed_by(lambda: lobby.guard.bans.add(ban))
         return Answer(
             {"banned": _ban_data(lobby, ban), **removed},
             lambda data: f"banned {_ban_text(data['banned'])}{_removed_text(data)}",
         )
 
-    def _unban(self, cidr: str) -> Answer:
-        bans, network = self._lobby.guard.bans, parse_range(cidr)
+    def _unban(self, address: str, *, by: str = "") -> Answer:
+        bans, network = self._lobby.guard.bans, parse_range(address, parse_network)
+        # An IPv6 address means its /64, unless just that address is banned.
+        if bans.get(network) is None:
+            network = parse_range(address)
+        _check_may_change(bans.get(network), by)
         if bans.get(network) is None:
             if network in bans.configured:
                 raise CommandError(f"the ban is {_IN_SETTINGS}; {_HOW_TO_LIFT}")
@@ -98,29 +148,61 @@ class Moderation:
         still = _ban_data(self._lobby, other) if other and covers else None
         return Answer({"unbanned": str(network), "still_banned": still}, _unban_text)
 
-    async def _hide(self, pattern: str) -> Answer:
-        return await self._add_rule(self._lobby.guard.hidden_names, "hid", pattern)
+    async def _hide(self, pattern: str, *, by: str = "") -> Answer:
+        return await self._add_rule(self._lobby.guard.hidden_names, "hid", pattern, by)
 
-    def _unhide(self, pattern: str) -> Answer:
+    def _unhide(self, pattern: str, *, by: str = "") -> Answer:
+        _check_may_change(self._lobby.guard.hidden_names.get(pattern), by)
         return _lift_rule(self._lobby.guard.hidden_names, "unhid", pattern)
 
+    async def _preview(self, command: str, argument: str, *, by: str = "") -> Answer:
+        lobby, registry, players = (
+            self._lobby,
+            self._lobby.registry,
+            await self._players(),
+        )
+        if command == "ban":
+            network = self._range_to_ban(argument, by)
+            heading, ids = f"would ban {network}", registry.would_ban(network)
+            players = [
+                each
+                for each in players
+                if within(split_host_port(each["address"], 1)[0], network)
+            ]
+        elif command == "hide":
+            pattern = self._rule(lobby.guard.hidden_names, argument, by).text
+            heading, ids = f'would hide "{pattern}"', registry.would_hide(pattern)
+            matches = matcher(pattern)
+            players = [each for each in players if matches(each["nick"])]
+        else:
+            raise UsageError("usage: preview ban ADDRESS, or preview hide PATTERN")
+        listings = {id: registry.get(id, hidden=True) for id in sorted(ids)}
+        games = [describe(lobby, id, each) for id, each in listings.items() if each]
+        heading += f" (games: {len(games)}, players: {len(players)})"
+        return Answer(
+            {"games": games, "players": players},
+            lambda data: heading + _removed_text(data, "would remove"),
+        )
+
     async def _deny(self, name: str) -> Answer:
-        return await self._add_rule(self._lobby.guard.denied_games, "denied", name)
+        return await self._add_rule(self._lobby.guard.denied_games, "denied", name, "")
 
     def _undeny(self, name: str) -> Answer:
         return _lift_rule(self._lobby.guard.denied_games, "undenied", name)
 
-    async def _add_rule(self, rules: Rules, verb: str, text: str) -> Answer:
+    def _rule(self, rules: Rules, text: str, by: str) -> Rule:
         if not name_key(text):
             raise CommandError("give a name with at least one visible character")
-        rule = Rule(readable(" ".join(text.split())), self._lobby.wall())
+        rule = Rule(readable(" ".join(text.split())), self._lobby.wall(), by)
+        _check_may_change(rules.get(rule.text), by)
+        return rule
+
+    async def _add_rule(self, rules: Rules, verb: str, text: str, by: str) -> Answer:
+        rule = self._rule(rules, text, by)
         removed = await self._removed_by(lambda: rules.add(rule))
         return Answer(
             {"rule": rule.text, **removed},
-            lambda data: (
-                f'{verb} "{data["rule"]}"'
-                + (_removed_text(data) or "\nnothing on the list matches it now")
-            ),
+            lambda data: f'{verb} "{data["rule"]}"{_removed_text(data) or _NO_MATCH}',
         )
 
     def _remove(self, id: str) -> Answer:
@@ -138,7 +220,7 @@ class Moderation:
     async def _removed_by(self, change: Callable[[], None]) -> dict[str, Any]:
         """Make a change, and return the games and the players that it took away."""
         lobby, registry = self._lobby, self._lobby.registry
-        players = await self._players()
+        before = await self._players()
         gone: dict[int, Listing] = {}
 
         def note(id: int, listing: Listing, reason: Reason | None, local: bool) -> None:
@@ -153,18 +235,20 @@ class Moderation:
         for id, listing in hidden.items():
             if listing and not registry.get(id, hidden=True):
                 gone[id] = listing
-        remaining = await self._players()
+        remaining = {each["id"] for each in await self._players()}
         return {
             "games": [describe(lobby, id, gone[id]) for id in sorted(gone)],
-            "players": [each for id, each in players.items() if id not in remaining],
+            "players": [each for each in before if each["id"] not in remaining],
         }
 
-    async def _players(self) -> dict[object, Any]:
-        """Return the players that the game server's status lists, by id."""
-        if "potato" not in self._parts:
-            return {}
-        status = await ask(self._parts["potato"].commands()["status"])
-        return {player["id"]: player for player in status.data.get("players", ())}
+    async def _players(self) -> list[Mapping[str, Any]]:
+        return players_in(each.data for each in (await statuses(self._parts)).values())
+
+
+def _check_may_change(entry: Ban | Rule | None, by: str) -> None:
+    """Refuse to let a moderator replace or lift what the operator did."""
+    if by and entry and not entry.by:
+        raise CommandError("the operator did that, and only the operator can change it")
 
 
 def _lift_rule(rules: Rules, verb: str, text: str) -> Answer:
@@ -186,8 +270,14 @@ def rules_in_force(lobby: Lobby) -> dict[str, Any]:
 
     def both_kinds(rules: Rules) -> list[dict[str, Any]]:
         return [
-            *({"rule": text, "configured": True} for text in rules.configured),
-            *({"rule": rule.text, "configured": False} for rule in rules),
+            *(
+                {"rule": text, "configured": True, "by": ""}
+                for text in rules.configured
+            ),
+            *(
+                {"rule": rule.text, "configured": False, "by": rule.by}
+                for rule in rules
+            ),
         ]
 
     bans = lobby.guard.bans
@@ -200,11 +290,15 @@ def rules_in_force(lobby: Lobby) -> dict[str, Any]:
 
 def rules_text(data: Mapping[str, Any]) -> Iterator[str]:
     """Yield a line for each entry of :func:`rules_in_force`."""
-    yield from (f"banned: {_ban_text(ban)}" for ban in data["bans"])
+    yield from (f"banned: {_ban_text(ban)}{_by_text(ban)}" for ban in data["bans"])
     for label, key in (("hidden", "hidden_names"), ("denied", "denied_games")):
         for rule in data[key]:
             source = f" ({_IN_SETTINGS})" if rule["configured"] else ""
-            yield f'{label}: "{rule["rule"]}"{source}'
+            yield f'{label}: "{rule["rule"]}"{source}{_by_text(rule)}'
+
+
+def _by_text(entry: Mapping[str, Any]) -> str:
+    return f", by {entry['by']}" if entry["by"] else ""
 
 
 def _ban_data(lobby: Lobby, ban: Ban) -> dict[str, Any]:
@@ -212,16 +306,14 @@ def _ban_data(lobby: Lobby, ban: Ban) -> dict[str, Any]:
         "range": str(ban.network),
         "reason": ban.reason,
         "until": None if ban.until is None else int(lobby.unix_time(ban.until)),
+        "by": ban.by,
         "configured": lobby.guard.bans.configured.get(ban.network) is ban,
     }
 
 
 def _ban_text(ban: Mapping[str, Any]) -> str:
     text = f"{ban['range']} ({ban['reason']})"
-    if ban["until"] is None:
-        return text
-    end = datetime.fromtimestamp(ban["until"], UTC)
-    return f"{text} until {end:%Y-%m-%d %H:%M:%S} UTC"
+    return text if ban["until"] is None else f"{text} until {utc(ban['until'])}"
 
 
 def _unban_text(data: Mapping[str, Any]) -> str:
@@ -230,7 +322,7 @@ def _unban_text(data: Mapping[str, Any]) -> str:
     return f"unbanned {data['unbanned']}{rest}"
 
 
-def _removed_text(data: Mapping[str, Any]) -> str:
+def _removed_text(data: Mapping[str, Any], verb: str = "removed") -> str:
     """Return a line break and a line for each game or player that was removed."""
     games, players = data["games"], data["players"]
     lines = [
@@ -239,4 +331,4 @@ def _removed_text(data: Mapping[str, Any]) -> str:
     ]
     if rest := len(games) + len(players) - len(lines):
         lines.append(f"{rest} more")
-    return "".join(f"\nremoved {line}" for line in lines)
+    return "".join(f"\n{verb} {line}" for line in lines)

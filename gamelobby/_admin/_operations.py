@@ -2,7 +2,7 @@
 
 import os
 import socket
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,17 @@ from twisted.logger import Logger, LogLevel, LogLevelFilterPredicate
 
 from gamelobby import __version__
 from gamelobby._admin._commands import Command, Commands
+from gamelobby._admin._invitations import Invitations
 from gamelobby._admin._logging import GameLog, filter_process_log
+from gamelobby._admin._moderate import ModerationPage
 from gamelobby._admin._moderation import Moderation
+from gamelobby._admin._recent import RecentGames
 from gamelobby._admin._reports import Reports
 from gamelobby._admin._settings import AdminSettings
 from gamelobby._admin._socket import AdminSocket
-from gamelobby._admin._webhook import Webhook
+from gamelobby._admin._webhook import Webhooks
 from gamelobby._cluster import Cluster
+from gamelobby._guard import Network
 from gamelobby.errors import CommandError
 from gamelobby.interfaces import Answer, IPart
 from gamelobby.lobby import Lobby
@@ -28,12 +32,14 @@ _log = Logger()
 
 class Operations(MultiService):
     """
-    The admin commands, the log of games and the webhook.
+    The admin commands, the moderators' page, the records of games and the webhooks.
 
-    Make it after all the parts, and start it last: once it runs, the server is ready.
+    Make it after the parts that have commands, and before the site, to which it adds
+    routes. Start it last: once it runs, the server is ready.
 
     :param parts: The parts by name. The webhook, if there is one, is added to them.
     :param reload: Reads the settings again, and returns the keys that need a restart.
+    :param proxies: Returns the ranges of the site's proxies.
     :param cluster: The link to other nodes, if there are any.
     """
 
@@ -43,6 +49,7 @@ class Operations(MultiService):
         settings: AdminSettings,
         parts: dict[str, IPart],
         reload: Callable[[], Awaitable[list[str]]],
+        proxies: Callable[[], Sequence[Network]],
         cluster: Cluster | None = None,
     ) -> None:
         MultiService.__init__(self)
@@ -50,19 +57,24 @@ class Operations(MultiService):
         self._reload_settings = reload
         self._levels = LogLevelFilterPredicate()
         self._state_dir = Path()
-        self._webhook: Webhook | None = None
+        self._webhook: Webhooks | None = None
         if settings.webhook:
-            self._webhook = parts["webhook"] = Webhook(lobby, settings.webhook, cluster)
+            self._webhook = parts["webhook"] = Webhooks(lobby, settings, cluster)
             self._webhook.setServiceParent(self)
+        recent, invitations = RecentGames(lobby), Invitations(lobby)
+        recent.setServiceParent(self)
         own: dict[str, Command] = {
-            **Reports(lobby, parts).commands(),
-            **Moderation(lobby, parts).commands(),
+            **Reports(lobby, parts, recent).commands(),
+            **Moderation(lobby, parts, proxies).commands(),
+            **invitations.commands(),
             "reload": self._reload,
             "backup": self._backup,
         }
-        if "potato" not in parts:
+        if not any("drain" in part.commands() for part in parts.values()):
             own["drain"] = self._drain
         self.commands = Commands(lobby.reactor, own, parts)
+        lobby.add_route("moderate", ModerationPage(lobby, self.commands, invitations))
+        lobby.add_api("recent", recent.for_the_public)
         GameLog(lobby).setServiceParent(self)
         self.reconfigure(settings)
 
@@ -73,8 +85,8 @@ class Operations(MultiService):
         """
         reactor = self._lobby.reactor
         self._state_dir = state_dir
-        filter_process_log(self._levels)
         AdminSocket(reactor, state_dir, self.commands).setServiceParent(self)
+        filter_process_log(self._levels)
         # twistd and twist run the reactor only once every service has started.
         reactor.callWhenRunning(_tell_systemd, b"READY=1")
 
@@ -87,8 +99,6 @@ class Operations(MultiService):
 
     def startService(self) -> None:
         _log.info("This is gamelobby {version}", version=__version__)
-        for clash in self.commands.clashes():
-            _log.warn("{clash}", clash=clash)
         MultiService.startService(self)
 
     def stopService(self) -> Deferred[Any]:
@@ -98,7 +108,10 @@ class Operations(MultiService):
     async def _reload(self) -> Answer:
         held_back = await self._reload_settings()
         rest = f"; a restart is needed for {', '.join(held_back)}" if held_back else ""
-        return Answer({"needs_restart": held_back}, lambda data: f"reloaded{rest}")
+        problems = list(self._lobby.levels.problems().values())
+        text = "\n".join([f"reloaded{rest}", *problems])
+        data = {"needs_restart": held_back, "level_problems": problems}
+        return Answer(data, lambda data: text)
 
     async def _backup(self, file: str, *, staging: str = "") -> Answer:
         """
@@ -119,7 +132,7 @@ class Operations(MultiService):
         )
 
     def _drain(self, duration: str = "") -> Answer:
-        """Stop at once. Without the game server, there is no round to wait for."""
+        """Stop at once. No part offers a drain, so there is no round to wait for."""
         self._lobby.shut_down()
         return Answer({}, lambda data: "drained; the server is stopping")
 

@@ -1,55 +1,82 @@
-"""The admin commands that only look: ``status``, ``list``, ``top`` and ``why``."""
+"""The admin commands that only look: ``status``, ``list``, ``why`` and the like."""
 
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from gamelobby import __version__
-from gamelobby._admin._commands import Command, ask, text_of
+from gamelobby._admin._commands import Command, statuses, text_of
 from gamelobby._admin._diagnosis import diagnose, diagnosis_text
 from gamelobby._admin._health import health
-from gamelobby._admin._listings import address, describe, title
+from gamelobby._admin._listings import address, describe, title, utc
 from gamelobby._admin._moderation import parse_range, rules_in_force, rules_text
-from gamelobby._guard import is_one_origin
+from gamelobby._admin._recent import RecentGames
+from gamelobby._guard import (
+    HOSTED,
+    UNIDENTIFIED,
+    Scope,
+    is_one_origin,
+    parse_network,
+    scope_of,
+)
 from gamelobby.errors import CommandError
 from gamelobby.interfaces import Answer, IPart
 from gamelobby.lobby import Lobby
-from gamelobby.text import name_key
+from gamelobby.text import name_key, table
 from gamelobby.tools import cooperator, in_thread
 
 _BUSIEST = 20
+_REFUSED = 50
 
 
 class Reports:
     """The commands that tell the operator what the server holds and hears."""
 
-    def __init__(self, lobby: Lobby, parts: Mapping[str, IPart]) -> None:
+    def __init__(
+        self, lobby: Lobby, parts: Mapping[str, IPart], recent: RecentGames
+    ) -> None:
         self._lobby = lobby
         self._parts = parts
+        self._recent_games = recent
 
     def commands(self) -> dict[str, Command]:
         """Return the commands by name."""
         return {
             "status": self._status,
             "list": self._list,
+            "recent": self._recent,
+            "refusals": self._refusals,
             "top": self._top,
             "why": self._why,
         }
 
     async def _status(self) -> Answer:
         registry, report = self._lobby.registry, health(self._parts)
-        more = {}
-        for name, part in self._parts.items():
-            if command := part.commands().get("status"):
-                more[name] = await ask(command)
-                report["parts"][name]["more"] = more[name].data
+        more = await statuses(self._parts)
+        for name, answer in more.items():
+            report["parts"][name]["more"] = answer.data
         data = {
             **report,
             "version": __version__,
             "listings": len(registry),
             "protocols": {name: n for name, n in sorted(registry.counts.items()) if n},
+            "advice": list(self._advice()),
+            "moderators": [each.name for each in self._lobby.guard.invitations],
             **rules_in_force(self._lobby),
         }
         return Answer(data, lambda data: "\n".join(_status_lines(data, more)))
+
+    def _advice(self) -> Iterator[str]:
+        guard, registry = self._lobby.guard, self._lobby.registry
+        hosts = [each.partition("%")[0] for each in self._lobby.interfaces]
+        is_private = hosts and all(scope_of(each) is Scope.PRIVATE for each in hosts)
+        ours = guard.private_address or (hosts[0] if is_private else None)
+        has_games = registry.ids_at(HOSTED) or registry.ids_at("127.0.0.1")
+        if ours and has_games and not guard.view(UNIDENTIFIED, ours).show(HOSTED):
+            yield (
+                f"this server has only the private address {ours}, so its own games are"
+                " left out for public askers; set --public-address"
+            )
 
     async def _list(self, game: str = "") -> Answer:
         lobby, registry, wanted = self._lobby, self._lobby.registry, name_key(game)
@@ -72,6 +99,24 @@ class Reports:
         text = await in_thread(lobby.reactor, _list_text, games)
         return Answer({"games": games}, lambda data: text)
 
+    def _recent(self) -> Answer:
+        return Answer({"games": self._recent_games.for_moderators()}, _recent_text)
+
+    def _refusals(self) -> Answer:
+        lobby, log = self._lobby, self._lobby.guard.refusals
+        refused = (
+            origin
+            for origin in log.origins()
+            if origin not in (HOSTED, UNIDENTIFIED.origin)
+            and any(note.reason.refusal for note in log.notes(origin))
+        )
+        addresses = []
+        for origin in islice(refused, _REFUSED):
+            findings = diagnose(lobby, lobby.guard.verdict(origin.partition("/")[0]))
+            if problems := [each for each in findings["findings"] if each["problem"]]:
+                addresses.append({"address": origin, "findings": problems})
+        return Answer({"addresses": addresses}, _refusals_text)
+
     def _top(self) -> Answer:
         guard = self._lobby.guard
         addresses = [
@@ -86,7 +131,7 @@ class Reports:
         return Answer({"addresses": addresses}, _top_text)
 
     def _why(self, address: str) -> Answer:
-        network = parse_range(address)
+        network = parse_range(address, parse_network)
         if not is_one_origin(network):
             raise CommandError(f"{network} is a range; give one address, or a /64")
         verdict = self._lobby.guard.verdict(str(network.network_address))
@@ -105,6 +150,8 @@ def _status_lines(data: Mapping[str, Any], more: Mapping[str, Answer]) -> Iterat
         yield f"{name}: {state['status']} {state['detail']}".strip()
         if name in more:
             yield from (f"  {line}" for line in text_of(more[name]).splitlines())
+    yield from (f"advice: {advice}" for advice in data["advice"])
+    yield from (f"moderator: {name}" for name in data["moderators"])
     yield from rules_text(data)
 
 
@@ -118,23 +165,32 @@ def _list_text(games: list[dict[str, Any]]) -> str:
         players = f"{game['players']}/{game['max_players']}"
         where = str(game["id"]), game["protocol"], address(game)
         rows.append((*where, players, ",".join(notes) or "-", title(game)))
-    return _table(rows)
+    return "\n".join(table(rows))
+
+
+def _recent_text(data: Mapping[str, Any]) -> str:
+    if not data["games"]:
+        return "no game was listed in the last seven days"
+    rows = [("LAST SEEN", "ADDRESS", "MOST PLAYERS", "NOTES", "NAME (GAME)")]
+    for game in data["games"]:
+        seen = "now" if game["listed"] else utc(game["last_seen"])
+        notes = "hidden" if game["hidden"] else "-"
+        rows.append((seen, address(game), game["most_players"], notes, title(game)))
+    return "\n".join(table(rows))
+
+
+def _refusals_text(data: Mapping[str, Any]) -> str:
+    text = "\n".join(map(diagnosis_text, data["addresses"]))
+    return text or "nothing was refused lately"
 
 
 def _top_text(data: Mapping[str, Any]) -> str:
     if not data["addresses"]:
         return "nothing has arrived in the last minute"
     keys = ("address", "datagrams", "requests", "listings")
-    rows = [tuple(str(each[key]) for key in keys) for each in data["addresses"]]
+    rows = [[each[key] for key in keys] for each in data["addresses"]]
     return (
-        _table([tuple(key.upper() for key in keys), *rows])
+        "\n".join(table([[key.upper() for key in keys], *rows]))
         + "\nThese are the last one to two minutes. The source of a datagram can be"
         + "\nforged, so an address here may be a victim."
     )
-
-
-def _table(rows: list[Any]) -> str:
-    """Align columns of ASCII. Strangers' text goes last, where it can shift none."""
-    *widths, _ = (max(map(len, column)) for column in zip(*rows, strict=True))
-    layout = "".join(f"%-{width}s  " for width in widths) + "%s"
-    return "\n".join(layout % row for row in rows)

@@ -1,5 +1,6 @@
 """The settings of the log and the webhook."""
 
+import re
 from urllib.parse import urlsplit
 
 import attrs
@@ -17,13 +18,18 @@ def _parse_level(text: str) -> str:
     return name
 
 
-def _parse_webhook(text: str) -> str:
+def _parse_webhook(text: str) -> tuple[str, str]:
+    """Return the game, which is empty for all, and the URL."""
+    game = ""
+    # A URL's query may have an equals sign too.
+    if match := re.fullmatch(r"((?:(?!://)[^=])+)=\s*(.*)", text):
+        game, text = match[1].strip(), match[2]
     # The URL is a secret, so no message may quote it, as urllib's own would.
     try:
         url = urlsplit(text)
         is_web = url.scheme in ("http", "https") and url.hostname and url.port != 0
         if is_web and text.isascii() and " " not in text:
-            return text
+            return game, text
     except ValueError:
         pass
     raise ValueError("expected an http:// or https:// URL, in ASCII and without spaces")
@@ -40,16 +46,16 @@ class AdminSettings:
         parse=_parse_level,
         live=True,
     )
-    webhook: str | None = setting(
-        None,
-        "POST to this URL, such as a Discord webhook's, when a game opens.",
-        metavar="URL",
+    webhook: tuple[tuple[str, str], ...] = setting(
+        (),
+        "POST to this URL, such as a Discord webhook's, when any game opens, or GAME.",
+        metavar="[GAME=]URL",
         parse=_parse_webhook,
         secret=True,
     )
     webhook_game: tuple[str, ...] = setting(
         (),
-        "Tell the webhook only of this game, rather than of any.",
+        "Tell the webhooks that name no game only of this one, rather than of any.",
         metavar="NAME",
         live=True,
     )

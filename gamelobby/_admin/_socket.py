@@ -1,15 +1,15 @@
 """
 The admin socket: one line of JSON in, one line out.
 
-A request is a list of words. An object may follow them, with ``reason``, ``duration``
+A request is a list of words and then one object. That may have ``reason``, ``duration``
 or ``staging`` for the command, and ``"json": true`` to ask for data instead of text.
 The reply has ``answer``, ``data`` or ``error``.
 """
 
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,36 +22,15 @@ from twisted.logger import Logger
 from twisted.protocols.basic import LineOnlyReceiver
 
 from gamelobby._admin._commands import Commands, text_of
-from gamelobby.errors import GamelobbyError, UsageError
+from gamelobby.errors import ConfigError, GamelobbyError, UsageError
 from gamelobby.tools import cancel, cooperator
 
 _log = Logger()
 
-_SOCKET_NAME = "admin.sock"
-_MAX_PATH_BYTES = 100
+# The longest path that a Unix socket may have on every system.
+_MAX_PATH_BYTES = 103
 # How long a stopping server waits for commands to end.
 _STOP_SECONDS = 2
-# After the answer to drain, the server has this long to begin stopping.
-_LINGER_SECONDS = 1
-
-
-@contextmanager
-def socket_path(folder: Path) -> Iterator[str]:
-    """Yield a path to the socket in *folder*, by /proc if its own is too long."""
-    path = str(folder / _SOCKET_NAME)
-    if len(os.fsencode(path)) <= _MAX_PATH_BYTES or not os.path.isdir("/proc/self/fd"):
-        yield path
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        yield f"/proc/self/fd/{descriptor}/{_SOCKET_NAME}"
-    finally:
-        os.close(descriptor)
-
-
-def is_drain(command: str) -> bool:
-    """Say whether a command may take as long as it likes, and end the process."""
-    return command.rpartition(".")[2] == "drain"
 
 
 class _Session(LineOnlyReceiver):
@@ -75,7 +54,6 @@ class _Session(LineOnlyReceiver):
         self.lineReceived(b"")
 
     async def _serve(self, line: bytes) -> None:
-        reactor = self._socket.reactor
         try:
             words, options = _read(line)
             wants_data = options.pop("json", False)
@@ -92,11 +70,10 @@ class _Session(LineOnlyReceiver):
             _log.failure("Error in an admin command")
             await self._send({"error": "the command failed; see the server's log"})
         else:
-            if is_drain(words[0]) and self.transport.connected:
+            if words[0].rpartition(".")[2] == "drain" and self.transport.connected:
                 # Only the kernel closes this copy, so the client learns when the
                 # process has ended, and that its ports and state folder are free.
-                copy = os.dup(self.transport.fileno())
-                reactor.callLater(_LINGER_SECONDS, self._hang_up_unless_stopping, copy)
+                os.dup(self.transport.fileno())
                 return
         self.transport.loseConnection()
 
@@ -107,24 +84,15 @@ class _Session(LineOnlyReceiver):
         await cooperator(self._socket.reactor).coiterate(encoding)
         self.sendLine("".join(pieces).encode())
 
-    def _hang_up_unless_stopping(self, copy: int) -> None:
-        if self._socket.running:  # Then the command was a plugin's own.
-            os.close(copy)
-            self.transport.loseConnection()
-
 
 def _read(line: bytes) -> tuple[list[str], dict[str, Any]]:
-    try:
-        request = json.loads(line)
-    except (ValueError, RecursionError):
-        request = None
-    words, options = request if isinstance(request, list) else [], {}
-    if words and isinstance(words[-1], dict):
-        options = words.pop()
-    texts = [*words, *(value for key, value in options.items() if key != "json")]
-    if not (words and all(isinstance(text, str) for text in texts)):
-        raise GamelobbyError("expected a JSON list of strings, of at most 16 KiB")
-    return words, options
+    with suppress(ValueError, RecursionError):
+        match json.loads(line):
+            case [*words, dict(options)] if words:
+                given = (value for key, value in options.items() if key != "json")
+                if all(isinstance(text, str) for text in (*words, *given)):
+                    return words, options
+    raise GamelobbyError("expected a JSON list of words and options, within 16 KiB")
 
 
 class AdminSocket(Service):
@@ -132,15 +100,24 @@ class AdminSocket(Service):
     The service that takes commands on a Unix socket in the state folder.
 
     Only the server's own user, and root, can open the socket.
+
+    :raises ConfigError: If the folder's path is too long for a socket.
     """
 
     def __init__(self, reactor: Any, folder: Path, commands: Commands) -> None:
         self.reactor = reactor
         self.commands = commands
         self._requests: set[Deferred[None]] = set()
-        self._folder = folder
-        self._open = ExitStack()
+        self._path = folder / "admin.sock"
         self._port: Any = None
+        if len(os.fsencode(self._short_path())) > _MAX_PATH_BYTES:
+            raise ConfigError(
+                f"the path of {folder} is too long for the admin socket;"
+                " start the server nearer to it, or give another --state-dir"
+            )
+
+    def _short_path(self) -> str:
+        return min(str(self._path), os.path.relpath(self._path), key=len)
 
     def track(self, request: Deferred[None]) -> None:
         """Note a request that is under way, so that stopping can wait for it."""
@@ -153,9 +130,10 @@ class AdminSocket(Service):
         factory.noisy = False
         try:
             # The state folder is locked by now, so a socket left in it is stale.
-            (self._folder / _SOCKET_NAME).unlink(missing_ok=True)
-            path = self._open.enter_context(socket_path(self._folder))
-            self._port = self.reactor.listenUNIX(path, factory, mode=0o600)
+            self._path.unlink(missing_ok=True)
+            self._port = self.reactor.listenUNIX(
+                self._short_path(), factory, mode=0o600
+            )
         except (OSError, CannotListenError) as error:
             _log.warn("There is no admin socket: {why}", why=str(error))
 
@@ -166,7 +144,6 @@ class AdminSocket(Service):
     async def _stop(self) -> None:
         if self._port:
             await maybeDeferred(self._port.stopListening)
-        self._open.close()
         requests = DeferredList(list(self._requests))
         deadline = self.reactor.callLater(_STOP_SECONDS, requests.cancel)
         await requests

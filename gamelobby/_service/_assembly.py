@@ -21,10 +21,12 @@ from gamelobby._service._sections import (
     LEVELS,
     SITE,
     Protocols,
+    check_together,
     serves_levels,
 )
 from gamelobby.interfaces import IPart
 from gamelobby.lobby import Lobby
+from gamelobby.net import Sockets
 from gamelobby.web import WebService
 
 _log = Logger()
@@ -42,6 +44,7 @@ class Assembly(MultiService):
     :param wall: Returns Unix time.
     :param shut_down: Stops the server, when a part asks for that.
     :param random: The source of keys and codes, if not the system's.
+    :param sockets: The source of ports, if not the system's.
     :ivar parts: What the operator can see and command, by name.
     """
 
@@ -55,11 +58,19 @@ class Assembly(MultiService):
         state_dir: Path,
         shut_down: Callable[[], object] | None = None,
         random: Random | None = None,
+        sockets: Sockets | None = None,
     ) -> None:
         MultiService.__init__(self)
+        check_together(settings)
         self._settings = settings
         http, password_file = settings[HTTP], settings[CLUSTER].redis_password_file
-        own_files = (config.path, http.cert, http.key, password_file)
+        own_files = (
+            settings[GENERAL].state_dir,
+            config.path,
+            http.cert,
+            http.key,
+            password_file,
+        )
         self.lobby = lobby = Lobby(
             reactor,
             state_dir,
@@ -69,6 +80,7 @@ class Assembly(MultiService):
             site_url=settings[SITE].url,
             own_files=[path for path in own_files if path],
             random=random,
+            sockets=sockets,
             wall=wall,
             shut_down=shut_down,
         )
@@ -84,10 +96,15 @@ class Assembly(MultiService):
         if settings[CLUSTER].redis:
             cluster = Cluster(lobby, settings[CLUSTER])
             self._add(self, "redis", cluster, CLUSTER)
-        self._add_web(protocols)
         self.operations = Operations(
-            lobby, settings[ADMIN], self.parts, self.reloader.reload, cluster
+            lobby,
+            settings[ADMIN],
+            self.parts,
+            self.reloader.reload,
+            lambda: self.reloader.settings[HTTP].proxy,
+            cluster,
         )
+        self._add_web(protocols)
         self.operations.setServiceParent(self)
         self.reloader.targets.append((ADMIN, self.operations.reconfigure))
         self.commands = self.operations.commands
@@ -120,5 +137,6 @@ class Assembly(MultiService):
             )
             self._add(self, "http", web, HTTP)
             self.reloader.targets.append((SITE, web.pages.reconfigure))
+            self.reloader.afterwards.append(web.reload_certificate)
         if listener and not (lobby.http_port or lobby.levels.levels_url):
             _log.warn("Players cannot fetch levels without plain HTTP or --levels-url")

@@ -6,11 +6,12 @@ from pathlib import Path
 import attrs
 from twisted.plugin import getPlugins
 
-from gamelobby._admin import AdminSettings
+from gamelobby._admin import AdminSettings, check_spares_proxies
 from gamelobby._cluster import ClusterSettings
 from gamelobby._guard import parse_interface
-from gamelobby._service._options import Configuration, Section
+from gamelobby._service._options import Configuration, Section, Settings
 from gamelobby.config import setting
+from gamelobby.errors import ConfigError
 from gamelobby.interfaces import IProtocolPlugin
 from gamelobby.levels import LevelSettings
 from gamelobby.net import GuardSettings
@@ -35,12 +36,21 @@ class GeneralSettings:
 GENERAL = Section("", "General", GeneralSettings)
 GUARD = Section("", "Addresses, names and limits", GuardSettings)
 LEVELS = Section("", "Levels", LevelSettings)
-ADMIN = Section("", "The log and the webhook", AdminSettings)
+ADMIN = Section("", "The log and the webhooks", AdminSettings)
 CLUSTER = Section("", "Cluster", ClusterSettings)
 HTTP = Section("http", "HTTP", HTTPSettings)
 SITE = Section("site", "The pages", SiteSettings)
 
 Protocols = dict[Section, IProtocolPlugin]
+
+
+def check_together(settings: Settings) -> None:
+    """Raise ``ConfigError`` if the settings of two sections are at odds."""
+    try:
+        for network in settings[GUARD].ban:
+            check_spares_proxies(network, settings[HTTP].proxy)
+    except ValueError as error:
+        raise ConfigError(f"ban: {error}") from None
 
 
 def serves_levels(plugin: IProtocolPlugin) -> bool:

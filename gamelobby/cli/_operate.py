@@ -1,8 +1,4 @@
-"""
-``serve`` and ``admin``: running a server.
-
-They need POSIX, so what they use of the server is imported only when they are run.
-"""
+"""``serve`` and ``admin``: running a server. They need POSIX."""
 
 import json
 import os
@@ -18,8 +14,9 @@ import click
 from gamelobby.cli._output import print_json, say
 from gamelobby.errors import CommandError, GamelobbyError, Unreachable
 
-# A reload may have large levels to check.
 _ADMIN_SECONDS = 120
+# These wait for the rounds to end, or for large levels to be checked.
+_UNTIMED = ("drain", "reload")
 
 
 def _need_posix(command: str) -> None:
@@ -74,16 +71,21 @@ def admin(
     \b
     status          Each part's state, the players, the bans and the rules
     list [GAME]     Every listing, hidden ones included
+    recent          The games of the last seven days, with their addresses
+    refusals        The addresses that were lately refused, and why
     top             The addresses that send the most
     why ADDRESS     What was last heard from an address
-    ban CIDR        Shut a range out, and remove its games and players
-    unban CIDR      Lift a ban
+    ban ADDRESS     Shut an address or a range out, with its games and players
+    unban ADDRESS   Lift a ban
     hide PATTERN    Keep matching names off the list, and refuse such nicks
     unhide PATTERN  Lift that rule
+    preview ...     What a ban or hide command would remove
     deny NAME       Never list this game
     undeny NAME     Lift that rule
     remove ID       Remove a listing
     kick ID|NICK    Remove a player
+    invite NAME     Print a link with which a friend can moderate
+    uninvite NAME   Make that link useless
     level NAME      Change level now
     reload          Read the file and the levels again
     backup FILE     Copy the saved state
@@ -92,7 +94,7 @@ def admin(
     _need_posix("admin")
     given = {"reason": reason, "duration": duration, "json": as_json}
     options = {name: value for name, value in given.items() if value}
-    if command in ("backup", "lobby.backup") and len(arguments) == 1:
+    if command.removeprefix("lobby.") == "backup" and len(arguments) == 1:
         reply = _back_up(state_dir, command, arguments[0], options)
     else:
         reply = _ask(state_dir, [command, *arguments], options)
@@ -105,23 +107,19 @@ def admin(
 
 def _ask(state_dir: Path, words: list[str], options: dict[str, Any]) -> Any:
     """Send one request, and return the reply once the server has hung up."""
-    from gamelobby._admin import is_drain, socket_path
-
-    # Without options, this is a request that a server of release 0.1 takes too.
-    request = [*words, options] if options else words
+    is_untimed = words[0].rpartition(".")[2] in _UNTIMED
     try:
-        with (
-            socket_path(state_dir) as path,
-            socket.socket(socket.AF_UNIX) as connection,
-        ):
-            connection.settimeout(None if is_drain(words[0]) else _ADMIN_SECONDS)
-            connection.connect(path)
-            connection.sendall(json.dumps(request).encode() + b"\n")
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(None if is_untimed else _ADMIN_SECONDS)
+            connection.connect(str(state_dir / "admin.sock"))
+            connection.sendall(json.dumps([*words, options]).encode() + b"\n")
             with connection.makefile("rb") as stream:
                 reply = json.loads(stream.read())
-    except (OSError, ValueError) as error:
-        why = getattr(error, "strerror", None) or "no answer"
+    except OSError as error:
+        why = error.strerror or error
         raise Unreachable(f"cannot reach a server in {state_dir}: {why}") from None
+    except ValueError:
+        raise Unreachable(f"the server in {state_dir} gave no answer") from None
     if "error" in reply:
         raise (click.UsageError if reply.get("usage") else CommandError)(reply["error"])
     return reply
@@ -133,10 +131,8 @@ def _back_up(state_dir: Path, command: str, file: str, options: dict[str, Any]) 
 
     The server may be unable to write anywhere else, as under the systemd unit.
     """
-    from gamelobby._store import FILE_NAME
-
     target, staged = Path(file), state_dir / f"backup-{os.getpid()}.tmp"
-    if target.resolve() == (state_dir / FILE_NAME).resolve():
+    if target.resolve() == (state_dir / "state.sqlite").resolve():
         raise CommandError(f"{file} is the state file itself; choose another name")
     # The copy is renamed over the target, which would destroy a link or a device.
     is_special = os.path.islink(file) or (os.path.exists(file) and not target.is_file())
@@ -146,9 +142,8 @@ def _back_up(state_dir: Path, command: str, file: str, options: dict[str, Any]) 
         # Making this first means that the server logs no backup that cannot be kept.
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".") as folder:
             reply = _ask(state_dir, [command, file], options | {"staging": staged.name})
-            if staged.exists():  # Otherwise, the command was a plugin's own.
-                _move_privately(staged, copy := Path(folder, "copy"))
-                copy.replace(target)
+            _move_privately(staged, copy := Path(folder, "copy"))
+            copy.replace(target)
     except OSError as error:
         raise CommandError(f"cannot write {file}: {error.strerror}") from None
     return reply

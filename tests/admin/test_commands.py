@@ -8,7 +8,7 @@ from twisted.application.service import Service
 
 from gamelobby import __version__
 from gamelobby.config import PartSettings
-from gamelobby.errors import CommandError, UsageError
+from gamelobby.errors import CommandError, ConfigError, UsageError
 from gamelobby.interfaces import Answer
 from gamelobby.tools import BasePart
 from tests.admin.support import answer
@@ -30,24 +30,35 @@ class Plugin:
         return Part()
 
 
-def test_a_plugin_keeps_its_names_and_every_command_has_a_full_one(net, log):
-    names = ("list", "kick", "ban")
-    plugin = Plugin({name: lambda name=name: f"my {name}" for name in names})
-    server = net.serve(plugins=[plugin])
-    assert [server.admin(name) for name in ("list", "kick", "chess.ban")] == [
-        "my list",
-        "my kick",
-        "my ban",
-    ]
+@pytest.mark.parametrize("taken", ["lobby.list", "potato.kick"])
+def test_two_commands_of_one_name_stop_the_start(net, taken):
+    name = taken.partition(".")[2]
+    with pytest.raises(ConfigError, match=f"{taken} and chess.{name} have one name"):
+        net.serve(plugins=[Plugin({name: str})])
+
+
+def test_every_command_has_a_full_name(net):
+    server = net.serve(plugins=[Plugin({"status": lambda: "my move"})])
     assert server.admin("lobby.list").startswith("ID")
-    assert server.admin("ban", "100.1.1.1").startswith("banned")
-    with pytest.raises(CommandError, match="no player"):
-        server.admin("potato.kick", "9")
-    assert sorted(log.containing("full name")) == [
-        "The admin command ban means lobby.ban; give the full name for chess.ban",
-        "The admin command kick means chess.kick; give the full name for potato.kick",
-        "The admin command list means chess.list; give the full name for lobby.list",
-    ]
+    assert server.admin("chess.status") == "my move"
+
+
+def test_any_part_may_have_players_and_a_drain(net):
+    seated = [{"id": 1, "nick": "Al", "address": "100.1.1.1:9"}]
+    offered = {
+        "status": lambda: Answer({"players": seated}, str),
+        "drain": lambda: "no",
+    }
+    server = net.serve("--no-potato", plugins=[Plugin(offered)])
+    assert server.admin("drain") == "no"
+    assert answer(net, server, "preview", "hide", "al")["players"] == seated
+
+
+def test_a_reload_names_a_level_that_it_could_not_use(net, tmp_path):
+    server = net.serve(f"--levels={tmp_path}")
+    (tmp_path / "broken.zip").write_text("junk")
+    first, problem = server.admin("reload").splitlines()
+    assert first == "reloaded" and "broken" in problem
 
 
 def test_a_command_may_return_text_or_data_and_may_wait(net):
@@ -72,8 +83,8 @@ def test_reason_and_duration_go_to_the_parameters_of_those_names(net):
 @pytest.mark.parametrize(
     ("words", "options", "usage"),
     [
-        (["ban"], {}, "ban CIDR [--reason REASON] [--for DURATION]"),
-        (["ban", "100.1.1.1", "a"], {"reason": "b"}, "ban CIDR [--reason REASON]"),
+        (["ban"], {}, "ban ADDRESS [--reason REASON] [--for DURATION]"),
+        (["ban", "100.1.1.1", "a"], {"reason": "b"}, "ban ADDRESS [--reason REASON]"),
         (["hide", "a", "b"], {}, "hide PATTERN"),
         (["hide", "a"], {"duration": "1h"}, "hide PATTERN"),
         (["list", "a", "b"], {}, "list [GAME]"),
@@ -99,6 +110,9 @@ def test_every_command_of_ours_has_data_for_json(net, tmp_path):
         ["status"],
         ["list"],
         ["top"],
+        ["recent"],
+        ["refusals"],
+        ["preview", "hide", "*"],
         ["why", "100.1.0.0"],
         ["remove", "2"],
         ["ban", "100.1.0.1", "spam", "1h"],
@@ -124,6 +138,17 @@ def test_status_begins_as_it_always_has_and_names_the_version(net):
     ]
     server.admin("hide", "*")
     assert "\nlistings: 3 (3 hidden)\n" in server.admin("status")
+
+
+def test_status_says_what_to_set_behind_a_nat(net):
+    for n, (options, advised) in enumerate(
+        [([], True), (["--public-address=100.9.9.9"], False), (["--no-potato"], False)]
+    ):
+        server = net.serve(*options, address=f"10.0.0.{n + 1}")
+        Socket(net, server, "ogc", f"100.1.1.{n}").ask(b"LISTALL:")
+        assert ("set --public-address" in server.admin("status")) == advised
+    server = net.serve("--interface=10.0.0.5", address="10.0.0.5")
+    assert "only the private address 10.0.0.5" in server.admin("status")
 
 
 def test_list_shows_what_the_public_cannot_see(net):

@@ -7,7 +7,7 @@ from gamelobby._admin import diagnosis_text
 from gamelobby.config import PartSettings
 from gamelobby.net import DatagramServer, Reason
 from tests.admin.support import answer
-from tests.support import Socket, fill, game, listing
+from tests.support import Connection, Socket, fill, game, get, listing
 
 HOST = "100.1.1.1"
 
@@ -66,6 +66,34 @@ def test_an_unreachable_game_is_never_told_that_all_is_well(net):
     assert reason == "listed-unreachable" and "UDP 5000" in advice
 
 
+def test_a_ban_is_one_finding_with_its_end(net):
+    server = net.serve()
+    fill(server, 1, host=HOST)
+    end = (
+        server.admin("ban", HOST, "spam", "1h").splitlines()[0].partition(" until ")[2]
+    )
+    for protocol in ("ogc", "torque", "potato"):
+        Socket(net, server, protocol, HOST).ask(game())
+    get(net, server, "/", HOST)
+    outcome = f"dropped, because this address is banned (spam) until {end}"
+    assert findings(net, server, "reason", "outcome") == [("banned", outcome)]
+
+
+def test_trouble_with_the_site_comes_after_the_diagnosis(net):
+    server = net.serve()
+    Connection(net, server, HOST).request("/", "POST", Content_Length=10**9).response()
+    assert findings(net, server, "protocol") == [(None,), ("http",)]
+    fill(server, 1, host=HOST)
+    assert findings(net, server, "protocol") == [("ogc",), ("http",)]
+
+
+def test_a_new_server_claims_only_the_time_that_it_knows(net):
+    server = net.serve("--no-potato", "--no-ogc", "--no-torque")
+    for wait, span in ((30, "30 seconds, "), (570, "10 minutes, "), (3000, "hour")):
+        net.advance(wait)
+        assert f"in the last {span}" in findings(net, server, "outcome")[0][0]
+
+
 class Talker(DatagramServer):
     """A protocol that lists a game, or notes the reason that it is sent."""
 
@@ -121,9 +149,13 @@ def test_another_protocols_notes_show_while_they_hold(net, words, reasons):
         assert found[0][1:] == ("so it goes", "Mend 4000.")
 
 
-def test_the_text_names_the_contact_and_reads_an_older_servers_answer():
-    old = {"heard": None, "outcome": "nothing", "advice": "Wait."}
-    diagnosis = {"address": HOST, "findings": [old], "contact": "ops\x1b@example.org"}
+def test_the_text_names_the_contact():
+    finding = {"name": None, "heard": None, "outcome": "nothing", "advice": "Wait."}
+    diagnosis = {
+        "address": HOST,
+        "findings": [finding],
+        "contact": "ops\x1b@example.org",
+    }
     assert diagnosis_text(diagnosis).splitlines() == [
         f"What this server knows of {HOST}:",
         "- nothing.",

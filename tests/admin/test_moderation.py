@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from gamelobby.errors import CommandError
+from gamelobby.errors import CommandError, ConfigError
 from tests.admin.support import answer
 from tests.support import Socket, fill, game, games
 
@@ -19,9 +19,10 @@ def names(net, server):
         ("100.1.1.1:5000", "100.1.1.1/32"),
         (" 100.1.1.1:5000, ", "100.1.1.1/32"),
         ("100.1.1.9/24", "100.1.1.0/24"),
-        ("[2001:db8::5]:5000", "2001:db8::5/128"),
-        ("[2001:DB8::5]", "2001:db8::5/128"),
-        ("2001:db8::5:5000", "2001:db8::5:5000/128"),
+        ("[2001:db8::5]:5000", "2001:db8::/64"),
+        ("[2001:DB8::5]", "2001:db8::/64"),
+        ("2001:db8::5:5000", "2001:db8::/64"),
+        ("2001:db8::5/128", "2001:db8::5/128"),
         ("2001:db8::/64", "2001:db8::/64"),
         ("[::ffff:100.1.1.1]:5000", "100.1.1.1/32"),
     ],
@@ -30,6 +31,48 @@ def test_ban_and_unban_take_addresses_as_they_are_printed(net, typed, banned):
     server = net.serve()
     assert server.admin("ban", typed) == f"banned {banned} (no reason given)"
     assert server.admin("unban", typed) == f"unbanned {banned}"
+
+
+def test_unban_finds_a_ban_on_one_ipv6_address(net):
+    server = net.serve()
+    server.admin("ban", "2001:db8::5/128")
+    assert server.admin("unban", "2001:db8::5") == "unbanned 2001:db8::5/128"
+
+
+@pytest.mark.parametrize("typed", ["7d", "1 week", " 7 Days "])
+def test_a_time_after_the_address_is_the_bans_length(net, typed):
+    ban = answer(net, net.serve(), "ban", "100.1.1.1", typed)["banned"]
+    assert ban["until"] == pytest.approx(net.host().seconds() + 7 * 86400, abs=2)
+    assert ban["reason"] == "no reason given"
+
+
+def test_the_proxy_cannot_be_banned_by_a_command_or_a_setting(net, tmp_path):
+    (file := tmp_path / "a.toml").write_text("")
+    server = net.serve(f"--config={file}")
+    file.write_text('http.proxy = "10.0.0.1"')
+    server.admin("reload")
+    for address in ("10.0.0.1", "10.0.0.0/8"):
+        with pytest.raises(CommandError, match=r"the proxy at 10\.0\.0\.1"):
+            server.admin("ban", address)
+    assert server.admin("ban", "::/0").startswith("banned")
+    file.write_text('ban = "10.0.0.0/8"\nhttp.proxy = "10.0.0.1"')
+    with pytest.raises(ConfigError, match=r"kept the old settings.*the proxy"):
+        server.admin("reload")
+    with pytest.raises(ConfigError, match="the proxy"):
+        net.serve(f"--config={file}")
+
+
+def test_a_preview_names_what_the_command_then_removes(net):
+    server = net.serve()
+    for nick in ("game over", "Eve", "Ada"):
+        net.run(net.join(server, nick).until_playing())
+    host = re.search(r"Eve at (\S+):", server.admin("status"))[1]
+    fill(server, 1)
+    fill(server, 1, host=host, name=b"Eve's")
+    for words in (["hide", "game *"], ["ban", host]):
+        foreseen = answer(net, server, "preview", *words)
+        assert [len(each) for each in foreseen.values()] == [1, 1]
+        assert foreseen.items() <= answer(net, server, *words).items()
 
 
 def test_a_ban_says_which_games_and_players_it_removed(net):
@@ -101,10 +144,8 @@ def test_a_hidden_game_goes_is_told_why_and_comes_back(net):
     [
         ("casino", "CÁSINO", "Best casino"),
         ("*casino*", "casinos", "c a s i n o"),
-        ("c?s[i1]no", "c4s1no", "cassino"),
-        ("[clan]*", "[CLAN] Friday", "Friday"),
-        ("[clan]*", "A nice game", "Friday"),
-        ("[[]clan]*", "[CLAN] Friday", "A nice game"),
+        ("c?s?no", "c4s1no", "cassino"),
+        ("[clan]*", "[CLAN] Friday", "A nice game"),
     ],
 )
 def test_the_manuals_patterns(net, pattern, hidden, shown):
@@ -159,6 +200,11 @@ def test_rules_in_the_settings_show_but_cannot_be_lifted(net, flag, add, text, l
         (["ban", "here:28080"], "not an IP address"),
         (["ban", "100.1.1.1:1", "100.1.1.2:1"], "one range at a time"),
         (["ban", "100.1.1.1", "", "nan"], "not a time"),
+        (["ban", "100.1.1.1", "7"], "--for"),
+        (["ban", "100.1.1.1", "7", "days"], "--for"),
+        (["ban", "100.1.1.1", "7d", "spam"], "--for"),
+        (["ban", "100.1.1.1", "spam", "again"], "--for"),
+        (["preview", "deny", "x"], "usage"),
         (["why", "100.1.0.0/16"], "give one address"),
         (["remove", "-1"], "no listing"),
     ],

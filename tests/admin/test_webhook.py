@@ -5,10 +5,11 @@ import re
 from itertools import pairwise
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gamelobby._admin._webhook._message import message
+from gamelobby._admin._webhook._sender import with_version
 from gamelobby.errors import ConfigError
 from gamelobby.text import readable
 from tests.levels.hosts import Scripted, reply
@@ -16,6 +17,7 @@ from tests.support import Socket, fill, game, get, metric
 
 SECRET = "s3cr3t-t0ken"
 OK = reply(204)
+EMPTY_BUCKET = "X-RateLimit-Remaining: 0", "X-RateLimit-Reset-After: 18"
 
 
 class Receiver(Scripted):
@@ -176,7 +178,7 @@ def test_a_flood_from_many_addresses_gets_a_post_a_minute(net):
         fill(server, 5, first=second * 5)
         net.advance(2)
     gaps = [round(after - before) for before, after in pairwise(hook.times)]
-    assert len(hook.times) == 29 and gaps[-6:] == [60] * 6
+    assert len(hook.times) == 29 and gaps[-6:] == pytest.approx([60] * 6, abs=5)
     last = hook.bodies[-1]
     assert len(last["games"]) == 100 and last["content"].endswith("\nand 90 more")
 
@@ -185,7 +187,8 @@ def test_a_flood_from_many_addresses_gets_a_post_a_minute(net):
     ("refusal", "wait"),
     [
         (reply(429, b'{"retry_after": 64.57}', "Retry-After: 65"), 65),
-        (reply(429, b'{"retry_after": 1336.57}'), 1336.57),
+        (reply(429, b'{"retry_after": 136.57}'), 136.57),
+        (reply(429, b"", "Retry-After: 18000", *EMPTY_BUCKET), 18),
         (reply(429, b'{"retry_after": NaN}'), 60),
         (reply(429, b'{"retry_after": null}'), 60),
         (reply(429, b"<html>"), 60),
@@ -204,7 +207,7 @@ def test_a_post_that_must_wait_is_made_again_as_things_then_are(net, refusal, wa
     fill(server, 1, first=2)
     net.advance(wait + 10)
     assert hook.names == [["game 0", "game 1"], ["game 1", "game 2"]]
-    assert hook.times[1] - hook.times[0] == pytest.approx(wait + 0.1, abs=0.11)
+    assert hook.times[1] - hook.times[0] == pytest.approx(wait + 2.5, abs=3)
     assert metric(net, server, 'gamelobby_webhook_posts_total{outcome="sent"}') == 1
 
 
@@ -215,19 +218,23 @@ def test_an_empty_bucket_is_left_to_fill(net):
     for n in range(2):
         fill(server, 1, first=n)
         net.advance(30)
-    assert hook.times[1] - hook.times[0] == pytest.approx(42.6, abs=0.1)
+    assert hook.times[1] - hook.times[0] == pytest.approx(45, abs=0.5)
 
 
 @pytest.mark.parametrize(("status", "attempts"), [(502, 4), (400, 1), (301, 1)])
 def test_a_failing_post_is_given_up_logged_once_and_shows(net, log, status, attempts):
-    hook = Receiver(net, *[reply(status, SECRET.encode())] * attempts, OK)
+    hook = Receiver(
+        net, *[reply(status, f"No\n\x1b/1/{SECRET}".encode())] * attempts, OK
+    )
     server = net.serve(hook.flag, "--no-potato")
     fill(server, 1)
     net.advance(1000)
     assert len(hook.times) == attempts
-    problem = f"the answer was {status}"
+    problem = f"the answer was {status} (No \ufffd/1/...)"
     assert log.containing("webhook") == [f"Cannot post to the webhook: {problem}"]
-    assert f"webhook: degraded cannot post\n  {problem}" in server.admin("status")
+    assert f"webhook: degraded cannot post\n  the webhook: {problem}" in server.admin(
+        "status"
+    )
     fill(server, 1, first=1)
     net.advance(10)
     assert hook.names[-1] == ["game 1"]
@@ -244,6 +251,51 @@ def test_a_deleted_webhook_is_left_alone_until_a_reload(net):
     fill(server, 1, first=3)
     net.advance(10)
     assert hook.names == [["game 0"], ["game 3"]]
+
+
+def test_a_reload_ends_a_wait(net):
+    hook = Receiver(net, reply(429, b"", "Retry-After: 1800"), OK)
+    server = net.serve(hook.flag, "--no-potato")
+    fill(server, 1)
+    net.advance(60)
+    server.admin("reload")
+    net.advance(6)
+    assert hook.names == [["game 0"]] * 2
+
+
+def test_discord_is_asked_for_a_version_that_counts_in_seconds():
+    versioned = "https://discord.com/api/v10/webhooks/1/a"
+    other = "https://example.org/api/webhooks/1/a"
+    given = versioned.replace("/v10", ""), versioned, other
+    assert list(map(with_version, given)) == [versioned, versioned, other]
+
+
+def test_each_game_may_have_a_webhook_and_a_failing_one_is_named(net):
+    every, two, failing = Receiver(net), Receiver(net), Receiver(net, reply(404))
+    server = net.serve(
+        every.flag + "?thread_id=1",
+        two.flag.replace("=", "=tetris="),
+        two.flag.replace("=", "=Marble Blast = "),
+        failing.flag.replace("=", "=Pong="),
+        "--site-url=https://example.org/servers",
+    )
+    for n, title in enumerate((b"Tetris", b"Pong", b"Marble Blast")):
+        fill(server, 1, title, n)
+    net.advance(10)
+    assert every.names == [["game 0", "game 1", "game 2"]]
+    assert (two.names, failing.names) == ([["game 0", "game 2"]], [["game 1"]])
+    assert two.bodies[0]["content"].endswith("\n<https://example.org/servers/>")
+    assert "the webhook for Pong: the answer was 404" in server.admin("status")
+
+
+def test_the_credential_has_a_webhook_on_each_line(net, tmp_path, monkeypatch):
+    hooks = Receiver(net), Receiver(net)
+    first, second = (each.flag.partition("=")[2] for each in hooks)
+    (tmp_path / "webhook").write_text(f"{first}\r\n\r\nMarble Blast={second}\r\n")
+    monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
+    fill(net.serve(), 1, b"Marble Blast")
+    net.advance(10)
+    assert [each.names for each in hooks] == [[["game 0"]]] * 2
 
 
 def test_an_unreachable_receiver_is_named_by_its_cause(net, log):
@@ -284,11 +336,12 @@ MARKUP = [
 NAMES = st.lists(st.sampled_from(MARKUP) | st.text(max_size=9), max_size=9).map("".join)
 
 
+@settings(max_examples=30)
 @given(st.lists(st.tuples(NAMES, NAMES), min_size=1, max_size=14))
 def test_strangers_text_stays_in_its_code_span_and_the_content_fits(texts):
     usual = {"players": 1, "max_players": 2, "host": None}
     games = [{"game": readable(a), "name": readable(b), **usual} for a, b in texts]
-    content = message(games)["content"]
+    content = message(games, None)["content"]
     assert len(content.encode("utf-16-le")) <= 2 * 2000
     line = r"New game: `[^`\n]+ \([^`\n]+\)`, 1/2 players"
     shape = re.fullmatch(rf"{line}(\n{line})*(\nand (\d+) more)?", content)

@@ -88,13 +88,28 @@ class Process:
 
 
 class Twistd(Process):
-    """``twistd gamelobby`` on free ports, which it keeps when started again."""
+    """
+    ``twistd gamelobby`` on free ports, which it keeps when started again.
+
+    :param metrics: Whether to let loopback read ``/metrics``, unless the options name
+        a settings file or whom to trust.
+    """
 
     def __init__(
-        self, folder, *options, launcher=None, interfaces=("127.0.0.1",), **how
+        self,
+        folder,
+        *options,
+        launcher=None,
+        interfaces=("127.0.0.1",),
+        metrics=True,
+        **how,
     ):
         launcher = launcher or [BIN / "twistd", "-n", "--pidfile=", "gamelobby"]
         where = [f"--interface={each}" for each in interfaces]
+        if metrics and not any(
+            str(x).startswith(("--trust", "--config")) for x in options
+        ):
+            where += ["--trust=127.0.0.0/8", "--trust=::1"]
         super().__init__(folder, [*launcher, *where, *FREE_PORTS, *options], **how)
         self.command += [f"--{name}-port={port}" for name, port in self.ports.items()]
 

@@ -13,7 +13,6 @@ import pytest
 from click.testing import CliRunner
 
 from gamelobby import __version__
-from gamelobby._admin import socket_path
 from gamelobby.cli import main
 from tests.e2e.process import BIN, FREE_PORTS, Process, Redis, eventually
 from tests.support import game, program
@@ -42,9 +41,9 @@ class Receiver(HTTPServer):
 
 def raw(folder, request):
     """Send bytes to the admin socket, as a script might, and return the reply."""
-    with socket_path(folder) as path, socket.socket(socket.AF_UNIX) as connection:
+    with chdir(folder), socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(30)
-        connection.connect(path)
+        connection.connect("admin.sock")
         connection.sendall(request)
         connection.shutdown(socket.SHUT_WR)
         with connection.makefile("rb") as stream:
@@ -53,7 +52,7 @@ def raw(folder, request):
 
 def tell(folder, *words):
     """Run a command without the cost of starting a client."""
-    return raw(folder, json.dumps(words).encode() + b"\n")["answer"]
+    return raw(folder, json.dumps([*words, {}]).encode() + b"\n")["answer"]
 
 
 def client(folder, *words):
@@ -93,10 +92,18 @@ def test_json_exit_statuses_and_the_socket(twistd, keep):
     assert "backed up" not in server.log
 
     state = server.folder / "gamelobby-state"
-    assert raw(state, b'["ban", "100.1.1.1", "spam", ""]\n["top"]\n') == {
+    assert raw(state, b'["ban", "100.1.1.1", "spam", "", {}]\n["top", {}]\n') == {
         "answer": "banned 100.1.1.1/32 (spam)"
     }
-    for junk in (b"\xff", b"[]", b"[1]", b'[{"json": 1}]', b"[" * 9999, b"a" * 20000):
+    for junk in (
+        b"\xff",
+        b"[]",
+        b"[1, {}]",
+        b'["top"]',
+        b'[{"json": 1}]',
+        b"[" * 9999,
+        b"a" * 20000,
+    ):
         assert "expected a JSON list" in raw(state, junk + b"\n")["error"]
     assert "usage" in raw(state, b'["top", {"name": "a", "self": "b"}]\n')
 

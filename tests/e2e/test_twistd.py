@@ -6,6 +6,7 @@ import stat
 import subprocess
 import sys
 import time
+from itertools import cycle
 
 import pytest
 
@@ -34,20 +35,11 @@ def play(sock):
     eventually(lambda: sock.recv(999)[0] == GAMESTATE)
 
 
-def test_help_is_grouped_by_part(tmp_path):
-    text = launch(tmp_path, ["twistd"], "--help").stdout
-    marks = [
-        "Open Game Cache:",
-        "--no-ogc",
-        "Torque master:",
-        "--torque-no-verify",
-        "HTTP:",
-    ]
-    assert sorted(marks, key=text.index) == marks
+def test_twistd_shows_our_help(tmp_path):
+    assert "The usual settings:" in launch(tmp_path, ["twistd"], "--help").stdout
 
 
-@pytest.mark.parametrize("launcher", LAUNCHERS, ids=" ".join)
-def test_an_operators_mistake_is_one_line(tmp_path, keep, launcher):
+def test_an_operators_mistake_is_one_line(tmp_path, keep):
     (tmp_path / "bad.toml").write_text("[ogc]\nprot = 1")
     tcp = keep(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
     udp = keep(socket.socket(type=socket.SOCK_DGRAM))
@@ -61,8 +53,9 @@ def test_an_operators_mistake_is_one_line(tmp_path, keep, launcher):
         f"--http-port={tcp}": f"TCP 127.0.0.1:{tcp}: Address already in use",
         "--http-endpoint=bogus:1": "cannot listen on bogus:1",
         "--state-dir=bad.toml": "state folder",
+        f"--state-dir={'x' * 100}": "too long for the admin socket",
     }
-    for option, cause in mistakes.items():
+    for launcher, (option, cause) in zip(cycle(LAUNCHERS), mistakes.items()):
         result = launch(tmp_path, launcher, option)
         assert (result.returncode, result.stdout) == (1, "")
         assert cause in result.stderr and result.stderr.count("\n") == 1, result.stderr

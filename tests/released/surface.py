@@ -51,7 +51,7 @@ def keys(value, path):
 
 def served():
     with Network() as net:
-        server = net.serve()
+        server = net.serve("--trust=127.0.0.1")
         Socket(net, server, "ogc", "100.1.1.1").ask(game())
         Socket(net, server, "ogc", "100.1.1.1").ask(b"junk")
         Engine(net, server, "100.1.1.1").beat()

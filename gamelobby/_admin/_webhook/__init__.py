@@ -1,5 +1,5 @@
 """Telling a community's chat that a game has opened."""
 
-from gamelobby._admin._webhook._service import Webhook
+from gamelobby._admin._webhook._service import Webhooks
 
-__all__ = ["Webhook"]
+__all__ = ["Webhooks"]

@@ -14,10 +14,11 @@ _MAX_LINES = 10
 _SUPPRESS_EMBEDS = 1 << 2
 
 
-def message(games: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def message(games: Sequence[Mapping[str, Any]], site_url: str | None) -> dict[str, Any]:
     """Return ``content`` for people, and ``games`` for programs."""
     lines: list[str] = []
-    room = _CONTENT_BYTES - _ROOM_FOR_THE_REST
+    link = [f"<{site_url}/>"] if site_url else []
+    room = _CONTENT_BYTES - _ROOM_FOR_THE_REST - len("\n".join(["", *link]).encode())
     for line in map(_line, games[:_MAX_LINES]):
         room -= len(line.encode()) + 1
         if room >= 0:
@@ -25,7 +26,7 @@ def message(games: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     if rest := len(games) - len(lines):
         lines.append(f"and {rest} more")
     return {
-        "content": "\n".join(lines),
+        "content": "\n".join(lines + link),
         "allowed_mentions": {"parse": []},
         "flags": _SUPPRESS_EMBEDS,
         "games": games,

@@ -8,9 +8,9 @@ from typing import Any
 import attrs
 from twisted.internet.defer import Deferred, gatherResults
 
-from gamelobby._admin._listings import NAME_SECONDS, describe
+from gamelobby._admin._listings import NAME_SECONDS, describe, is_public
 from gamelobby._cluster import Cluster
-from gamelobby._guard import UNIDENTIFIED, Scope, origin_of
+from gamelobby._guard import UNIDENTIFIED, origin_of
 from gamelobby.lobby import Lobby
 from gamelobby.registry import Listing
 from gamelobby.text import name_key
@@ -45,13 +45,15 @@ class Openings:
     """
     The games that wait to be announced, and those that lately were or went.
 
+    :param name: Tells this webhook from the others, on every node.
     :ivar games: The name keys of the games that matter; if it is empty, all do.
     """
 
-    def __init__(self, lobby: Lobby, cluster: Cluster | None) -> None:
+    def __init__(self, lobby: Lobby, cluster: Cluster | None, name: str) -> None:
         self.games: set[str] = set()
         self._lobby = lobby
         self._cluster = cluster
+        self._name = name
         self._waiting: FairTable[str, Opening] = FairTable(_MAX_WAITING)
         self._quiet_until: FairTable[str, float] = FairTable(_MAX_REMEMBERED)
 
@@ -112,20 +114,19 @@ class Openings:
             self._keep_quiet(opening.key, opening.origin)
 
     async def _claim(self, opening: Opening) -> None:
+        task = f"webhook {self._name} {opening.key}"
         opening.is_ours = (
             opening.is_ours
             or self._cluster is None
-            or await self._cluster.first_to(f"webhook {opening.key}", _QUIET_SECONDS)
+            or await self._cluster.first_to(task, _QUIET_SECONDS)
         )
 
     def _as_the_public_sees(self, id: int) -> dict[str, Any] | None:
         lobby = self._lobby
-        if (listing := lobby.registry.get(id)) is None:
+        listing = lobby.registry.get(id)
+        if listing is None or not is_public(lobby, listing.host):
             return None
-        # A game on this machine is public, even if we do not know our own address.
         host = lobby.guard.view(UNIDENTIFIED, "").show(listing.host)
-        if not host and lobby.guard.verdict(listing.host).scope is Scope.PRIVATE:
-            return None
         return describe(lobby, id, listing) | {"host": host}
 
     def _matters(self, listing: Listing) -> bool:
