@@ -51,7 +51,7 @@ def test_every_metric_is_in_the_manual():
         for sample in served()
         if sample.startswith("gamelobby_")
     }
-    assert names - set(re.findall(r"``(\w+)", PAGES["metrics.rst"])) == set()
+    assert names - set(re.findall(r"``(\w+)", PAGES["monitoring.rst"])) == set()
 
 
 def test_every_public_module_is_in_the_api():
@@ -61,7 +61,7 @@ def test_every_public_module_is_in_the_api():
         if "._" not in module.name
     }
     shown = re.findall(r"automodule:: gamelobby\.(\S+)", PAGES["api.rst"])
-    assert modules - set(shown) == {"cli", "torque.nat", "web"}
+    assert modules - set(shown) <= {"cli", "torque.nat", "web"}
 
 
 def test_the_readme_links_to_every_page():

@@ -72,9 +72,10 @@ class Nginx(Process):
         self.pem = self.folder / "localhost.pem"
         self._program = program("nginx")
         self._changes = [
+            ("listen 80", f"listen 127.0.0.1:{free_port()}"),
             ("listen 443", f"listen 127.0.0.1:{self.port}"),
             ("lobby.example.org", "localhost"),
-            ("location / {", f"location {prefix}/ {{"),
+            ("location / {\n", f"location {prefix}/ {{\n"),
             ("$remote_addr", visitor or "$remote_addr"),
         ]
 
@@ -103,11 +104,12 @@ class Nginx(Process):
         """An ``ssl`` context that trusts its certificate."""
         return ssl.create_default_context(cafile=self.pem)
 
-    def get(self, path):
+    def get(self, path, headers=None):
         handlers = (
             urllib.request.ProxyHandler({}),
             urllib.request.HTTPSHandler(context=self.tls),
         )
         opener = urllib.request.build_opener(*handlers)
-        with opener.open(self.url + path, timeout=30) as response:
+        request = urllib.request.Request(self.url + path, headers=headers or {})
+        with opener.open(request, timeout=30) as response:
             return response.read()

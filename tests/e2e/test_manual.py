@@ -2,7 +2,8 @@
 The operator's manual, run as it is written.
 
 Absolute paths are moved under a temporary folder, and the server is given free ports on
-loopback. Installing the package is left to test_install.py.
+loopback. Installing the package is left to test_install.py, and ``apt-get`` and
+``certbot`` are not run.
 """
 
 import json
@@ -14,17 +15,25 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import urllib.request
 from pathlib import Path
+from urllib.error import HTTPError
 
 import pytest
 
-from tests.e2e.manual import ROOT, blocks
-from tests.e2e.process import BIN, FREE_PORTS, Process, Twistd, cli, eventually
+from tests.e2e.manual import ROOT, blocks, replaced, written_to
+from tests.e2e.process import BIN, FREE_PORTS, Process, cli, eventually
 from tests.e2e.test_admin import Receiver, client, tell
 from tests.support import game, program
 
 OURSELVES = f"{os.geteuid()} {os.getegid()}"
 PRIVATE = ["--interface=127.0.0.1", *FREE_PORTS]
+# What Debian has, with the packages that the page names.
+_FOLDERS = """
+    etc/cron.daily etc/default etc/letsencrypt etc/logrotate.d etc/nginx/sites-enabled
+    etc/profile.d etc/prometheus etc/systemd/system opt/gamelobby usr/local/bin
+    var/backups var/lib var/log
+"""
 
 
 class Machine:
@@ -32,43 +41,53 @@ class Machine:
 
     def __init__(self, root):
         self.root, self.server = root, None
-        for folder in ("etc/systemd/system", "etc/logrotate.d", "opt/gamelobby"):
-            (root / folder).mkdir(parents=True)
-        for folder in ("var/lib", "var/log", "var/backups"):
+        for folder in _FOLDERS.split():
             (root / folder).mkdir(parents=True)
         (root / "opt/gamelobby/bin").symlink_to(BIN)
-        self.checkout = root / "checkout"
-        shutil.copytree(ROOT / "etc", self.checkout / "etc")
-        for kind in ("service", "logrotate"):
-            file = self.checkout / f"etc/gamelobby.{kind}"
+        share = shutil.copytree(ROOT / "etc", root / "opt/gamelobby/share/gamelobby")
+        for file in (share / "gamelobby.service", share / "gamelobby.logrotate"):
             text = self.moved(file.read_text())
             file.write_text(text.replace("su root root", f"su {OURSELVES}"))
         self.state = root / "var/lib/gamelobby"
         self.log = root / "var/log/gamelobby.log"
 
     def moved(self, text):
-        return re.sub(r"(?<!\w)/(?!dev/null)(?=\w)", f"{self.root}/", text)
+        text = text.replace("tcp:28080:", "tcp:0:").replace("-C / ", f"-C {self.root} ")
+        return re.sub(r"(?<![\w.])/(?=(etc|opt|usr|var)/)", f"{self.root}/", text)
 
-    def follow(self, heading, *changes):
+    def follow(self, heading, *changes, block=None):
         """Run the commands under a heading of the page, and return their output."""
-        script = "\n".join(blocks("deployment", "sh", heading)).replace("\\\n", "")
-        script = self.moved(script)
-        for old, new in changes:
-            script = script.replace(old, new)
+        found = blocks("deployment", "sh", heading)
+        script = "\n".join(found) if block is None else found[block]
+        script = replaced(self.moved(script.replace("\\\n", "")), *changes)
         output = ""
-        for line in script.splitlines():
-            if line.startswith("systemctl"):
-                self.systemctl(line.split()[1])
-            elif "pip install" not in line:
-                output += self.shell(line)
+        for command in re.findall(r"(?m)^.*<<'END'\n(?s:.*?)^END$|^.+", script):
+            if match := re.fullmatch(r"systemctl (\w+) .*gamelobby", command):
+                self.systemctl(match[1])
+            elif not re.search("^systemctl|^apt-get|pip install", command):
+                output += self.shell(command)
         return output
 
-    def shell(self, line):
+    def shell(self, command):
+        """Run a command as in a new login, far from any checkout."""
+        login = f"for f in {self.root}/etc/profile.d/*; do [ ! -f $f ] || . $f; done\n"
+        path = f"{self.root}/usr/local/bin:/usr/bin:/bin"
         done = subprocess.run(
-            line, shell=True, cwd=self.checkout, capture_output=True, text=True
+            login + command,
+            shell=True,
+            cwd=self.root,
+            env=os.environ | {"PATH": path},
+            capture_output=True,
+            text=True,
         )
-        assert done.returncode == 0, (line, done.stderr)
+        assert done.returncode == 0, (command, done.stderr)
         return done.stdout
+
+    def port(self, protocol):
+        ports = re.findall(
+            rf"{protocol} listening on \S+ \S+:(\d+)", self.log.read_text()
+        )
+        return int(ports[-1])
 
     def admin(self, *words):
         return tell(self.state, *words)
@@ -78,7 +97,7 @@ class Machine:
         return re.findall(rf"(?m)^{key}=-?(.*)", text)
 
     def systemctl(self, verb):
-        assert verb in ("enable", "start", "stop", "restart", "daemon-reload")
+        assert verb in ("enable", "start", "stop", "restart")
         if verb in ("stop", "restart"):
             self.shell(*self.unit("ExecStop"))
             assert self.server.poll() == 0
@@ -111,59 +130,87 @@ class Machine:
 
 
 @pytest.fixture
-def machine():
+def new_machine():
+    """Return a function that makes a machine, and installs the package on it."""
+    machines = []
+
+    def make():
+        machines.append(Machine(Path(folder, str(len(machines)))))
+        machines[-1].follow("Install")
+        return machines[-1]
+
     # pytest's own folders are closed to other users.
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o755)
-        machine = Machine(Path(folder))
-        yield machine
-        if machine.server:
-            machine.server.kill()
-            machine.server.wait()
+        yield make
+        for server in filter(None, (machine.server for machine in machines)):
+            server.kill()
+            server.wait()
 
 
-def test_systemd_finds_no_fault_in_the_unit(machine):
-    unit = machine.checkout / "etc/gamelobby.service"
+def test_systemd_finds_no_fault_in_the_unit_which_waits_for_the_start(new_machine):
+    machine = new_machine()
+    unit = machine.root / "opt/gamelobby/share/gamelobby/gamelobby.service"
     assert machine.shell(f"{program('systemd-analyze')} verify {unit} 2>&1") == ""
+    assert "\nTimeoutStartSec=infinity\n" in unit.read_text()
 
 
-def test_a_servers_life_under_systemd(machine, keep):
-    program("sqlite3")
-    logrotate = f"{program('logrotate')} --state {machine.root}/rotations --force"
-    assert machine.follow("Install under systemd").startswith("status: ok\n")
-    assert machine.shell(*machine.unit("ExecReload")) == "reloaded\n"
+def test_a_servers_life_on_two_machines(new_machine, keep):
+    program("sqlite3"), program("promtool")
+    old = new_machine()
+    assert "valid" in old.follow("Settings")
+    assert old.follow("Start the service").startswith("status: ok\n")
+    assert old.shell(*old.unit("ExecReload")) == "reloaded\n"
+    # The next test runs nginx.
+    (old.root / "etc/nginx/sites-enabled/gamelobby").touch()
 
     hook = keep(Receiver())
-    (machine.checkout / "webhook.txt").write_text(f"{hook.url}\r\n")
-    machine.follow("Secrets")
-    port = re.findall(r"ogc listening on UDP \S+:(\d+)", machine.log.read_text())[-1]
-    keep(socket.socket(type=socket.SOCK_DGRAM)).sendto(game(), ("127.0.0.1", int(port)))
+    old.follow("Secrets", ("https://discord.com/api/webhooks/ID/TOKEN", hook.url))
+    keep(socket.socket(type=socket.SOCK_DGRAM)).sendto(
+        game(), ("127.0.0.1", old.port("ogc"))
+    )
 
-    machine.admin("hide", "kept")
-    assert machine.follow("Back up").endswith(" bytes)\nok\n")
-    assert not list(machine.state.glob("backup*"))
-    machine.admin("hide", "lost")
+    assert "SUCCESS" in old.follow("Prometheus")
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(f"http://127.0.0.1:{old.port('http')}/metrics") as scrape:
+        assert b'gamelobby_listings{protocol="ogc"} 1' in scrape.read()
+
+    assert old.follow("Back up") == "ok\n"
+    assert not list(old.state.glob("backup*"))
     assert "Alice" in eventually(lambda: hook.bodies)[0]["content"]
+    old.admin("ban", "100.9.9.9", "kept")
+    old.follow("Move to a new machine", block=0)
+
+    machine = new_machine()
+    (old.root / "gamelobby.tar.gz").rename(machine.root / "gamelobby.tar.gz")
+    machine.follow("Move to a new machine", block=1)
+    cron = machine.root / "etc/cron.daily/gamelobby"
+    cron.write_text(replaced(cron.read_text(), (str(old.root), str(machine.root))))
+    machine.follow("Start the service")
+    machine.admin("hide", "lost")
     machine.follow("Restore")
     assert "valid" in machine.follow("Upgrade")
     status = machine.admin("status")
-    assert status.startswith("status: ok\n") and status.endswith('\nhidden: "kept"')
+    assert status.startswith("status: ok\n") and "webhook: ok" in status
     assert "lost" not in status and "Alice" in machine.admin("list")
+    assert "kept" in machine.follow("The saved state")
 
     assert not re.search("Traceback|secret", machine.log.read_text())
+    logrotate = f"{program('logrotate')} --state {machine.root}/rotations --force"
     # On Ubuntu, the log's folder is writable by others than root.
     machine.log.parent.chmod(0o777)
     machine.follow("Log files", ("logrotate --force", logrotate))
-    machine.admin("unhide", "kept")
+    machine.admin("unban", "100.9.9.9")
     assert machine.log.with_suffix(".log.1.gz").exists()
-    assert re.fullmatch(r"[^\0\n]+Admin: unhid .*\n", machine.log.read_text())
+    assert re.fullmatch(r"[^\0\n]+Admin: unbanned .*\n", machine.log.read_text())
 
 
-def test_a_daemon_under_another_user(machine):
+def test_a_daemon_under_another_user(new_machine):
     if os.geteuid() != 0:
         pytest.skip("only root can become another user")
     nobody = pwd.getpwnam("nobody")
-    shutil.copy(ROOT / "etc/gamelobby.toml", machine.root / "etc")
+    machine = new_machine()
+    machine.follow("Settings")
     try:
         output = machine.follow(
             "Without systemd",
@@ -180,34 +227,34 @@ def test_a_daemon_under_another_user(machine):
     assert "Server Shut Down" in log and "Traceback" not in log
 
 
-def test_the_first_hour(tmp_path, keep):
-    (tmp_path / "lobby.toml").write_text(*blocks("first-hour", "toml"))
-    _, *steps = re.split(r"(?m)^\$ ", "\n".join(blocks("first-hour", "console")) + "\n")
-    server = None
+def test_the_first_try_at_moderation(twistd, keep, tmp_path):
+    server = twistd("--site-url=https://lobby.example.org")
+    (announce,) = blocks("moderation", "sh", "Try it")
+    name, *words = shlex.split(replaced(announce, ("localhost", server.at("ogc"))))
+    keep(Process(tmp_path / "host", [BIN / name, *words]))
+    server.expect("Free MONEY")
+    _, *steps = re.split(r"(?m)^\$ ", "\n".join(blocks("moderation", "console")) + "\n")
     for command, _, expected in (step.partition("\n") for step in steps):
-        if server:
-            command = command.replace("localhost:28080", server.at("http"))
-            command = command.replace("--ogc localhost", f"--ogc {server.at('ogc')}")
-        name, verb, *arguments = shlex.split(command)
-        launcher = [BIN / name, verb, *arguments]
-        if verb == "serve":
-            server = keep(Twistd(tmp_path, launcher=launcher, interfaces=()))
-        elif verb == "announce":
-            keep(Process(tmp_path / "host", launcher))
-            server.expect(re.escape(*blocks("first-hour", "text")))
+        _, verb, *words = shlex.split(
+            command.replace("localhost:28080", server.at("http"))
+        )
+        if verb == "admin":
+            _, output, errors = client(server.folder, *words)
         else:
-            if verb == "admin":
-                _, output, errors = client(tmp_path, *arguments)
-            else:
-                done = cli(verb, *arguments, cwd=tmp_path)
-                output, errors = done.stdout, done.stderr
-            pattern = re.escape(expected).replace(re.escape("..."), ".*")
-            assert re.fullmatch(pattern, output, re.DOTALL), (command, errors)
-    assert server.process.wait(20) == 0
+            done = cli(verb, *words)
+            output, errors = done.stdout, done.stderr
+        pattern = re.escape(expected).replace(re.escape("..."), ".*")
+        assert re.fullmatch(pattern, output), (command, output, errors)
 
 
 @pytest.mark.parametrize("prefix", ["", "/servers"])
-def test_nginx_passes_on_the_visitors_address(behind_nginx, prefix):
-    _, nginx = behind_nginx("--no-potato", prefix=prefix)
-    assert json.loads(nginx.get("/api/why"))["address"] == "100.1.1.1"
-    assert b"Why am I not listed?" in nginx.get("")
+def test_nginx_in_front_of_the_pages_settings(behind_nginx, tmp_path, prefix):
+    settings = replaced(written_to("/etc/gamelobby.toml"), ("tcp:28080:", "tcp:0:"))
+    (tmp_path / "a.toml").write_text(settings)
+    _, nginx = behind_nginx(f"--config={tmp_path / 'a.toml'}", prefix=prefix)
+    assert b"We play at 20:00 UTC." in nginx.get("")
+    claim = {"X-Forwarded-For": "127.0.0.1"}
+    assert json.loads(nginx.get("/api/why", claim))["address"] == "100.1.1.1"
+    with pytest.raises(HTTPError, match="403") as refusal:
+        nginx.get("/metrics", claim)
+    refusal.value.close()
