@@ -84,6 +84,9 @@ def announce(
 ) -> None:
     """Keep a server of GAME listed as NAME, until interrupted."""
     require_one(ogc_at, torque_at)
+    game, game_version = game.strip(), game_version.strip()
+    if torque_at and tcp:
+        raise click.UsageError("--tcp: a Torque master lists only UDP servers")
     if torque_at and game_version and not game_version.isdecimal():
         raise click.UsageError("--game-version: Torque's is a whole number")
     how: Any = {"interval": interval, "interface": interface or ""}

@@ -1,11 +1,12 @@
 """``list`` and ``query``: reading a list, and asking a game about itself."""
 
 from contextlib import suppress
+from ipaddress import ip_address
 from typing import Any
 
 import attrs
 import click
-from twisted.internet.defer import DeferredSemaphore, FirstError, gatherResults
+from twisted.internet.defer import Deferred, FirstError, gatherResults
 from twisted.internet.task import deferLater
 
 from gamelobby import ogc, torque
@@ -22,7 +23,7 @@ from gamelobby.cli._arguments import (
 from gamelobby.cli._output import print_json, print_table, say, trouble_reporter
 from gamelobby.cli._running import Interrupted, run
 from gamelobby.errors import GamelobbyError, Unreachable
-from gamelobby.net import Socket, join_host_port
+from gamelobby.net import Scope, Socket, join_host_port, resolve, scope_of
 from gamelobby.text import display, readable
 from gamelobby.torque import DEFAULT_GAME_PORT
 
@@ -32,6 +33,8 @@ Row = dict[str, Any]
 _COLUMNS = ("id", "address", "game", "name", "version", "players", "status")
 _DETAIL_QUERIES_AT_ONCE = 100
 _DETAIL_SECONDS = 1.5
+# However long a list is, its servers are asked for no longer than this.
+_ALL_DETAILS_SECONDS = 60
 _OGC_WATCH_SECONDS = 0.1
 _TORQUE_WATCH_SECONDS = 5
 
@@ -139,7 +142,8 @@ async def _list_torque(
         found = await torque.query_master(reactor, *at, filter=filter, timeout=timeout)
         servers = {address: servers.get(address) for address in found}
         if details:
-            servers = await _ask_each(reactor, servers)
+            master = scope_of(await resolve(reactor, at[0]))
+            servers |= await _ask_each(reactor, servers, master)
         printer.show([_torque_row(*each, encoding) for each in servers.items()])
 
     await show()
@@ -152,10 +156,25 @@ async def _list_torque(
             report(trouble)
 
 
+def _may_be_asked(server: Socket, master: Scope) -> bool:
+    """Say whether an entry is one machine, and no nearer to us than its master."""
+    address = ip_address(server[0])
+    address = getattr(address, "ipv4_mapped", None) or address
+    is_odd = address.is_unspecified or address.is_multicast or not server[1]
+    return not is_odd and scope_of(str(address)) >= master
+
+
 async def _ask_each(
-    reactor: Any, known: dict[Socket, torque.Server | None]
+    reactor: Any, known: dict[Socket, torque.Server | None], master: Scope
 ) -> dict[Socket, torque.Server | None]:
-    """Ask Torque servers about themselves. *known* is what each said last time."""
+    """
+    Ask Torque servers about themselves. *known* is what each said last time.
+
+    :param master: The master's scope. It must not aim our queries at our own network.
+    """
+    answers: dict[Socket, torque.Server | None] = {}
+    waiting = (address for address in known if _may_be_asked(address, master))
+    end = reactor.seconds() + _ALL_DETAILS_SECONDS
 
     async def ask(address: Socket) -> torque.Server | None:
         try:
@@ -172,13 +191,20 @@ async def _ask_each(
             )
         return now
 
-    turns = DeferredSemaphore(_DETAIL_QUERIES_AT_ONCE)
-    asking = [turns.run(ask, address) for address in known]
+    async def ask_in_turn() -> None:
+        while reactor.seconds() < end and (address := next(waiting, None)):
+            answers[address] = await ask(address)
+
+    asking = [
+        Deferred.fromCoroutine(ask_in_turn()) for _ in range(_DETAIL_QUERIES_AT_ONCE)
+    ]
     try:
-        answers = await gatherResults(asking, consumeErrors=True)
+        await gatherResults(asking, consumeErrors=True)
     except FirstError as first:
         first.subFailure.raiseException()
-    return dict(zip(known, answers, strict=True))
+    if left := sum(1 for _ in waiting):
+        say(f"gamelobby: there was no time to ask the last {left} servers", err=True)
+    return answers
 
 
 def _lines(name: str, value: object) -> list[tuple[str, str]]:
@@ -220,9 +246,11 @@ def list_(
 ) -> None:
     """Show the servers of GAME, or of every game."""
     require_one(ogc_at, torque_at)
-    name, printer = encoded(game, encoding) or None, _Printer(as_json)
+    name, printer = encoded(game.strip(), encoding) or None, _Printer(as_json)
     filter = torque.Filter(
-        game_type=name or b"any", mission_type=encoded(mission_type, encoding), **limits
+        game_type=name or b"any",
+        mission_type=encoded(mission_type.strip(), encoding),
+        **limits,
     )
     if ogc_at and filter != torque.Filter(game_type=filter.game_type):
         raise click.UsageError("OGC can filter by game only")

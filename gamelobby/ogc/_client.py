@@ -19,8 +19,8 @@ _MISSED_LISTS = 8
 # A list that is still arriving brings at least this many games in a quiet period.
 # Fewer are taken for new games, which never stop coming on a busy list.
 _STILL_ARRIVING = 4
-# This is more than any real list has. It bounds what a hostile server can make us hold.
-_MAX_ENTRIES = 200_000
+# This is twice what our own server holds by default, and takes 64 MB at worst.
+_MAX_ENTRIES = 32768
 _RECEIVE_BUFFER = 1024 * 1024
 
 OnChange = Callable[[Entry | None, Entry | None], object]
@@ -46,13 +46,16 @@ class Watch:
         self._missed: Counter[int] = Counter()
         self._heard_at = 0.0
         self._arrivals = 0
+        self._overflowed = False
         socket.deliver = self._heard
         socket.follow(_LOOK_UP_SECONDS)
         self._timer.start(now=True)
 
     @property
     def trouble(self) -> Unreachable | None:
-        """What the network reports to be wrong with the list, or ``None``."""
+        """What is wrong with the list or the way to it, or ``None``."""
+        if self._overflowed and len(self.games) == _MAX_ENTRIES:
+            return Unreachable(f"the list has more than {_MAX_ENTRIES} games")
         return self._socket.trouble
 
     def _ask(self) -> None:
@@ -76,6 +79,7 @@ class Watch:
         elif before or len(self.games) < _MAX_ENTRIES:
             self.games[reply.id] = after
         else:
+            self._overflowed = True
             return
         if before != after:
             self._on_change(before, after)
@@ -89,8 +93,8 @@ class Watch:
         Wait until games have all but stopped arriving for *quiet* seconds. OGC
         does not mark a list's end, and an empty list is plain silence.
 
-        :raises Unreachable: If the host says that nothing listens on the port,
-            or the list is still arriving after *timeout* seconds.
+        :raises Unreachable: If the host says that nothing listens on the port, or the
+            list has over 32,768 games or is still arriving after *timeout* seconds.
         """
         end = self._reactor.seconds() + timeout
         if not await self._socket.wait(quiet) and not self.games:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from gamelobby.interfaces import ILobby
 from gamelobby.net import AddressView, Socket, origin_of
-from gamelobby.ogc._feed import Feed, CappedFeed
+from gamelobby.ogc._feed import CappedFeed, Feed
 from gamelobby.registry import Listing
 from gamelobby.tools import Bounded, Deadlines, RateLimit
 
@@ -161,7 +161,7 @@ class News:
         Delete those of a game's feeds that have no watchers and are not worth keeping.
 
         Building a feed takes a pass over the list, which nobody should be able to
-        demand again and again. A capped feed may be empty though its game has many hosts.
+        demand again and again. A capped one may be empty though its game has hosts.
         """
         feeds = self._feeds.get(game, {})
         for view, feed in list(feeds.items()):

@@ -27,8 +27,8 @@ _REQUEST = 0xFF
 @attrs.frozen
 class ProbeAnswer:
     """
-    A host's answer. Its count of players is left out, since the game counts a player
-    twice until the first round begins.
+    A host's answer. Its count of players is left out, since the game adds one each
+    time that a player repeats the request to join.
     """
 
     key: int

@@ -213,7 +213,7 @@ class Prober:
             return
         game = Game(**fields)
         id = self._registry.lookup(PROTOCOL, *peer.socket, describe(game, peer).key)
-        if not (id and self._registry.own(id)):
+        if not id or (self._registry.deadline(id) or 0) <= self._clock.seconds():
             id = 0
             self._server.explain(peer, "announcement", WITHHELD, self._minutes)
         key = _key(game, peer)

@@ -160,10 +160,11 @@ def decode_request(datagram: bytes, encoding: str = "utf-8") -> Request:
 
 
 def decode_reply(datagram: bytes) -> Reply:
-    """Read what the server sent."""
+    """Read what the server sent. Text that is too long is cut."""
     match _split(datagram):
         case b"ENTRY", fields if len(fields) >= 10:
-            id, host, port, game, version, net, name, status, now, most = fields[:10]
+            texts = (field[:NAME_BYTES] for field in fields[:10])
+            id, host, port, game, version, net, name, status, now, most = texts
             return Entry(
                 _number(id, "the id"),
                 host.decode("ascii", "replace"),

@@ -121,7 +121,8 @@ class Announcement:
     def _heard(self, request: Message | None, address: Socket) -> None:
         if isinstance(request, Bare) and (answer := _answer(self._server, request)):
             self._socket.send(wire.encode(answer), address)
-            if request.type == Type.INFO_REQUEST:
+            is_master = address[0] == self._socket.server[0]
+            if is_master and request.type == Type.INFO_REQUEST:
                 self._ignored = False
                 self._retries.stop()
 

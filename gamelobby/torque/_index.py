@@ -126,7 +126,7 @@ class Index:
         official_4, official_6 = self._addresses(official, view)
         other_4, other_6 = self._addresses(found ^ official, view)
         if extended and (official_6 or other_6):
-            bodies = wire.extended_pages(official_4, official_6, other_4, other_6)
+            bodies = wire.extended_pages(official_4 + official_6 + other_4 + other_6)
             return Pages(Type.EXTENDED_LIST_RESPONSE, DatagramBatch(bodies))
         bodies = wire.pages(b"".join(official_4 + other_4))
         return Pages(Type.LIST_RESPONSE, DatagramBatch(bodies))

@@ -5,13 +5,20 @@ A poll is one info request, sent up to three times under one random key. A heart
 starts a poll at once; otherwise polls come at the polling interval.
 """
 
-from enum import Enum, auto
 from typing import Any
 
 import attrs
 
 from gamelobby.interfaces import ILobby
-from gamelobby.net import DatagramServer, Peer, Ranges, Socket, join_host_port
+from gamelobby.net import (
+    DatagramServer,
+    Peer,
+    Ranges,
+    Scope,
+    Socket,
+    join_host_port,
+    scope_of,
+)
 from gamelobby.registry import Listing
 from gamelobby.tools import Deadlines, FairTable, Subscribers
 from gamelobby.torque import _messages as messages
@@ -29,30 +36,18 @@ _MISSED_POLLS = 3
 _MAX_CANDIDATES = 8192
 
 
-class State(Enum):
-    """Where a probe stands. The manual has the table of its moves."""
-
-    #: The server has sent a heartbeat, and its first poll is not yet answered.
-    VERIFYING = auto()
-    #: It is listed, and its next poll is not yet due.
-    RESTING = auto()
-    #: It is listed, and a poll is not yet answered.
-    POLLING = auto()
-
-
 @attrs.define(eq=False)
 class Probe:
     """What the master knows of one game server, beyond its listing."""
 
-    state: State
     peer: Peer
     #: When its latest heartbeat came.
     beat_at: float
-    #: Its listing's id, once it is verified.
+    #: Its listing's id. It is 0 until the server has answered its first poll.
     id: int = 0
     #: What it last answered, so that an answer with no news changes no listing.
     info: messages.Info | None = None
-    #: The key of the current poll, and how many requests have carried it.
+    #: The key of the current poll, and how many requests have carried it, if any.
     key: int = 0
     tries: int = 0
     #: How many polls in a row it has not answered.
@@ -72,7 +67,7 @@ class Prober:
     A heartbeat can be forged, so a server is listed only once it has returned a key
     that was sent to it. Each server has one :class:`Probe`.
 
-    :ivar listed: Told a probe whose server has been verified, or restored at start-up.
+    :ivar local: The verified servers whose addresses are not public.
     :ivar described: Told a probe and its invite code, when its answer has changed.
     :ivar answering: Told a probe about once in each polling interval, when its server
         has just answered.
@@ -82,7 +77,7 @@ class Prober:
     def __init__(
         self, server: DatagramServer[Any], lobby: ILobby, settings: TorqueSettings
     ) -> None:
-        self.listed: Subscribers[[Probe]] = Subscribers()
+        self.local: set[Socket] = set()
         self.described: Subscribers[[Probe, bytes]] = Subscribers()
         self.answering: Subscribers[[Probe]] = Subscribers()
         self.forgotten: Subscribers[[Probe]] = Subscribers()
@@ -123,7 +118,7 @@ class Prober:
         if (peer := self._server.peer_at(*socket, local)) is None:
             return
         beat_at = deadline - self._settings.expiry
-        probe = Probe(State.RESTING, peer, beat_at, id)
+        probe = Probe(peer, beat_at, id)
         if isinstance(reachable := listing.details.get("reachable"), bool):
             probe.reachable = reachable
         delay = self._settings.poll * self._random.uniform(0.5, 1)
@@ -168,7 +163,6 @@ class Prober:
             self._forget(probe)
             return True
         now = self._clock.seconds()
-        probe.state = State.RESTING
         probe.key = probe.tries = probe.misses = 0
         self._due.set(probe, now + self._settings.poll)
         if probe.names_due <= now:
@@ -187,7 +181,7 @@ class Prober:
     def _candidate(self, peer: Peer, now: float) -> Probe:
         """Return the probe for a server that is not verified."""
         if (probe := self._candidates.get(peer.socket)) is None:
-            probe = Probe(State.VERIFYING, peer, now)
+            probe = Probe(peer, now)
             self._server.explain(peer, "heartbeat", reasons.VERIFYING)
             for _, evicted in self._candidates.put(peer.socket, probe, peer.origin):
                 self._push_out(evicted, now)
@@ -215,7 +209,6 @@ class Prober:
         """Send the next request of the current poll, or the first of a new one."""
         if not probe.tries:
             probe.key = self._random.getrandbits(32)
-            probe.state = State.POLLING if probe.id else State.VERIFYING
         probe.tries += 1
         self._server.send(probe.peer, wire.info_request(probe.key))
         self._due.set(probe, now + self._retry_seconds)
@@ -230,23 +223,21 @@ class Prober:
     def _time_is_up(self, probe: Probe) -> None:
         now = self._clock.seconds()
         peer, ago = probe.peer, now - probe.beat_at
-        match probe.state:
-            case State.RESTING | State.POLLING if not self._registry.own(probe.id):
-                self._forget(probe)  # Its listing has expired, or been removed.
-            case _ if probe.tries < TRIES:
-                self._ask(probe, now)
-            case State.VERIFYING:
-                if not (self._settings.no_verify and self._id(peer.socket)):
-                    self._server.explain(peer, "heartbeat", reasons.UNANSWERED, ago=ago)
-                self._forget(probe)
-            case State.POLLING if probe.misses + 1 < _MISSED_POLLS:
-                probe.state, probe.tries = State.RESTING, 0
-                probe.misses += 1
-                began = now - TRIES * self._retry_seconds
-                self._due.set(probe, began + self._settings.poll)
-            case State.POLLING:
-                self._registry.withdraw(probe.id, reasons.STOPPED_ANSWERING)
-                self._forget(probe)
+        if probe.id and not self._registry.own(probe.id):
+            self._forget(probe)  # Its listing has expired, or been removed.
+        elif probe.tries < TRIES:
+            self._ask(probe, now)
+        elif not probe.id:
+            if not (self._settings.no_verify and self._id(peer.socket)):
+                self._server.explain(peer, "heartbeat", reasons.UNANSWERED, ago=ago)
+            self._forget(probe)
+        elif probe.misses + 1 < _MISSED_POLLS:
+            probe.tries, probe.misses = 0, probe.misses + 1
+            began = now - TRIES * self._retry_seconds
+            self._due.set(probe, began + self._settings.poll)
+        else:
+            self._registry.withdraw(probe.id, reasons.STOPPED_ANSWERING)
+            self._forget(probe)
 
     def _keep(self, probe: Probe) -> None:
         """Count a server among the verified ones."""
@@ -254,7 +245,8 @@ class Prober:
         self._candidates.pop(socket)
         self._verified[socket] = probe
         self._contacted.put(join_host_port(*socket), probe.peer.local)
-        self.listed.tell(probe)
+        if scope_of(socket[0]) is not Scope.PUBLIC:
+            self.local.add(socket)
 
     def _forget(self, probe: Probe) -> None:
         socket = probe.peer.socket
@@ -262,6 +254,7 @@ class Prober:
         self._due.discard(probe)
         if self._verified.pop(socket, None):
             self._contacted.delete(join_host_port(*socket))
+            self.local.discard(socket)
             self.forgotten.tell(probe)
 
     # Keeping the listing
@@ -281,8 +274,8 @@ class Prober:
         old = self._registry.get(self._id(probe.peer.socket), hidden=True)
         if (id := self._publish(probe, self._describe(probe, info, old))) is None:
             return False
-        probe.id, probe.info = id, info
-        if probe.state is State.VERIFYING:
+        is_new, probe.id, probe.info = not probe.id, id, info
+        if is_new:
             self._keep(probe)
         self.described.tell(probe, info.invite_code)
         return True

@@ -162,23 +162,11 @@ def _game_info_response(flags: int, key: int, data: bytes) -> Message:
     game_type, at = _string(data, HEADER.size)
     mission_type, at = _string(data, at)
     mission, at = _string(data, at)
-    status, players, most, bots, cpu = _GAME_INFO.unpack_from(data, at)
+    numbers = _GAME_INFO.unpack_from(data, at)
     info, at = _string(data, at + _GAME_INFO.size)
     text = data[at + 2 :][: _U16.unpack_from(data, at)[0]]
-    return GameInfoResponse(
-        flags,
-        key,
-        game_type,
-        mission_type,
-        mission,
-        status,
-        players,
-        most,
-        bots,
-        cpu,
-        info,
-        text,
-    )
+    fields = (game_type, mission_type, mission, *numbers, info, text)
+    return GameInfoResponse(flags, key, *fields)
 
 
 _DECODERS = {
@@ -202,27 +190,16 @@ def decode_info(body: bytes) -> Info:
         with_code = without_code - 1 - body[at]
         has_code = without_code % 4 != 0 and with_code >= 0 and with_code % 4 == 0
         code, at = _string(body, at) if has_code else (b"", at)
-        most, regions, version, status, bots, cpu, players = _INFO.unpack_from(body, at)
+        numbers = _INFO.unpack_from(body, at)
     except (IndexError, struct.error):
         raise MalformedDatagram("the info response ends too soon") from None
+    _, _, _, status, _, _, players = numbers
     at += _INFO.size
     # Stock Torque3D sends fewer ids than players.
     ids = _ids(body, at, min(players, (len(body) - at) // 4))
     private = has_code and bool(status & PRIVATE)
-    return Info(
-        game_type,
-        mission_type,
-        most,
-        regions,
-        version,
-        status,
-        bots,
-        cpu,
-        players,
-        ids,
-        private,
-        code,
-    )
+    fields = (game_type, mission_type, *numbers, ids, private, code)
+    return Info(*fields)
 
 
 def encode_info(info: Info) -> bytes:
@@ -344,25 +321,22 @@ def pages(addresses: bytes) -> list[bytes]:
     return bodies or [_PAGE.pack(0, 0, 0)]
 
 
-def extended_pages(*groups: Sequence[bytes]) -> list[bytes]:
-    """Lay out groups of packed addresses, each of one family, as type 40 bodies."""
+def extended_pages(addresses: Iterable[bytes]) -> list[bytes]:
+    """Lay out packed addresses of either family as the bodies of type 40 pages."""
     room = PAGE_BYTES - HEADER.size - _EXTENDED_PAGE.size
-    runs: list[tuple[int, bytes]] = []
-    count, run = 0, b""
-    for addresses in filter(None, groups):
-        at, tag = 0, b"\0" if len(addresses[0]) == IPV4_BYTES else b"\1"
-        while at < len(addresses):
-            fitting = addresses[at : at + (room - len(run)) // (1 + len(addresses[0]))]
-            if fitting:
-                count, run = count + len(fitting), run + tag + tag.join(fitting)
-                at += len(fitting)
-            else:
-                runs.append((count, run))
-                count, run = 0, b""
-    runs = [*runs, (count, run)][:MAX_PAGES]
+    runs: list[list[bytes]] = [[]]
+    left = room
+    for address in addresses:
+        entry = (b"\0" if len(address) == IPV4_BYTES else b"\1") + address
+        if len(entry) > left:
+            runs.append([])
+            left = room
+        runs[-1].append(entry)
+        left -= len(entry)
+    del runs[MAX_PAGES:]
     return [
-        _EXTENDED_PAGE.pack(page, len(runs), count) + run
-        for page, (count, run) in enumerate(runs)
+        _EXTENDED_PAGE.pack(page, len(runs), len(run)) + b"".join(run)
+        for page, run in enumerate(runs)
     ]
 
 

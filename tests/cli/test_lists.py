@@ -10,6 +10,7 @@ from twisted.internet.defer import Deferred
 from gamelobby import ogc, torque
 from gamelobby.errors import Unreachable
 from tests.support import listing
+from tests.torque.engine import ScriptedMaster, page
 
 MARBLES = torque.Server(game_type=b"MBU", name=b"Marbles", version=907, max_players=8)
 
@@ -131,3 +132,31 @@ def test_a_query_keeps_the_lines_of_a_status(net, command):
         "              \ufffd[2JBob 7",
     ]
     net.run(game.close())
+
+
+def test_a_public_master_cannot_aim_queries_at_the_players_network(net, command):
+    hosts = ["192.168.1.1", "127.0.0.1", "0.0.0.0", "224.0.0.1", "100.1.1.1"]
+    master = ScriptedMaster(net, [page([(host, 9) for host in hosts])])
+    asked = set()
+    net.intercept = lambda d: d.data[0] == 14 and asked.add(d.destination[0])
+    listed = command("list", "--torque", master.address, "--details")
+    assert asked == {"100.1.1.1"} and all(host in listed.stdout for host in hosts)
+
+
+def test_asking_a_long_list_of_silent_servers_ends(net, command, monkeypatch):
+    monkeypatch.setattr("gamelobby.cli._lists._ALL_DETAILS_SECONDS", 1)
+    master = ScriptedMaster(net, [page([("100.1.1.1", 1 + n) for n in range(150)])])
+    listed = command("list", "--torque", master.address, "--details")
+    assert "no time to ask the last 50 servers" in listed.stderr
+    assert len(listed.stdout.splitlines()) == 151
+
+
+def test_spaces_round_a_games_name_mean_nothing(net, command):
+    server = net.serve("--no-potato")
+    server.registry.publish(listing(), 99)
+    assert "game 0" in command("list", " tetris ", "--ogc", server.address).stdout
+
+
+def test_torque_has_no_tcp(command):
+    with pytest.raises(click.UsageError, match="only UDP"):
+        command("announce", "Go", "x", "--port=9", "--torque=100.1.1.1", "--tcp")

@@ -2,6 +2,7 @@ import itertools
 
 import attrs
 import pytest
+from twisted.internet.protocol import DatagramProtocol
 
 from gamelobby import ogc
 from gamelobby.errors import Unreachable
@@ -112,3 +113,28 @@ def test_closing_leaves_a_namesake_on_the_same_machine_listed(net):
     net.advance(1)
     assert [each["port"] for each in games(net, server)] == [5001]
     net.run(second.close())
+
+
+class Flood(DatagramProtocol):
+    """A server that answers with as many entries as it likes, of any size."""
+
+    noisy = False
+
+    def __init__(self, count, text):
+        self.entry = b"ENTRY:%%d\t%b\t1\t%b\t%b\t%b\t%b\t%b\t0\t0" % ((text,) * 6)
+        self.count = count
+
+    def datagramReceived(self, datagram, addr):
+        for id in range(self.count if datagram == b"LISTALL:" else 0):
+            self.transport.write(self.entry % id, addr)
+
+
+def test_what_a_server_can_make_a_client_hold_is_bounded(net, monkeypatch):
+    monkeypatch.setattr("gamelobby.ogc._client._MAX_ENTRIES", 10)
+    server = net.host()
+    server.listenUDP(1, Flood(10, b"x" * 10_000))
+    server.listenUDP(2, Flood(11, b"x"))
+    entries = net.run(ogc.list_games(net.host(), server.address, 1))
+    assert len(entries) == 10 and len(repr(entries[0])) < 2000
+    with pytest.raises(Unreachable, match="more than 10 games"):
+        net.run(ogc.list_games(net.host(), server.address, 2))

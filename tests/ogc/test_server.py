@@ -22,7 +22,7 @@ def ids(datagrams, word=b"ENTRY:"):
 
 def test_bomberclone_gets_what_it_accepts(sock):
     host, browser = sock("127.0.0.1", 12000), sock("127.0.0.1", 12003)
-    assert host.ask(SENT["game_wait"]) == []
+    assert [len(probe) for probe in host.ask(SENT["game_wait"])] == [66]
     assert browser.ask(SENT["listgames"]) == [ACCEPTED["entry"]]
     host.send(SENT["game_running"])
     assert browser.take(0.1) == [ACCEPTED["entry"].replace(b"wait\t1", b"runnin\t3")]

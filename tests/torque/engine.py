@@ -9,6 +9,8 @@ import socket
 import struct
 from pathlib import Path
 
+from twisted.internet.protocol import DatagramProtocol
+
 from tests.support import Socket
 
 CAPTURES = json.loads(Path(__file__).with_name("captures.json").read_text())
@@ -52,3 +54,35 @@ class Engine(Socket):
         self.send(HEARTBEAT)
         self.net.advance(wait)
         return self
+
+
+def page(servers, number=0, pages=1):
+    """Return an extended list response, which has room for any numbers."""
+    entries = (b"\0" + socket.inet_aton(h) + struct.pack("<H", p) for h, p in servers)
+    counts = struct.pack("<HHH", number, pages, len(servers))
+    return b"\x28" + bytes(5) + counts + b"".join(entries)
+
+
+class ScriptedMaster(DatagramProtocol):
+    """A master that answers its first request with *pages*, *gap* seconds apart."""
+
+    noisy = False
+
+    def __init__(self, net, pages, gap=0):
+        self._host, self._pages, self._gap = net.host(), pages, gap
+        self._calls = []
+        self.address = self._host.address
+        self._host.listenUDP(28002, self)
+
+    def datagramReceived(self, datagram, addr):
+        self._calls = self._calls or [
+            self._host.callLater(
+                n * self._gap, self.transport.write, answer(datagram, each), addr
+            )
+            for n, each in enumerate(self._pages)
+        ]
+
+    def close(self):
+        for call in self._calls:
+            if call.active():
+                call.cancel()

@@ -4,7 +4,7 @@ import pytest
 from gamelobby import torque
 from gamelobby.errors import Unreachable
 from tests.support import Socket, games, simulated
-from tests.torque.engine import BYTES
+from tests.torque.engine import BYTES, ScriptedMaster, page
 from tests.torque.test_server import fill_torque
 
 SERVER = torque.Server(
@@ -104,3 +104,27 @@ def test_a_silent_master_is_trouble_until_it_asks(net):
     net.advance(6)
     assert announcement.trouble is None
     net.run(announcement.close())
+
+
+def test_only_the_master_can_end_that_trouble(net):
+    master, host = net.serve(), net.host()
+    silent = net.host().address
+    announcement = net.run(torque.announce(host, silent, server=SERVER, game_port=9))
+    stranger = Socket(net, master, "torque")
+    stranger.to = (host.address, 9)
+    assert stranger.ask(b"\x0a" + bytes(5), wait=6) and announcement.trouble
+    net.run(announcement.close())
+
+
+@pytest.mark.parametrize("pages", [range(255), [0, *[300] * 999]], ids=["new", "odd"])
+def test_a_master_cannot_keep_a_client_waiting(net, pages):
+    master = ScriptedMaster(net, [page([], number, 255) for number in pages], gap=1)
+    with pytest.raises(Unreachable, match=r"for \d+ pages"):
+        net.run(torque.query_master(net.host(), master.address), timeout=70)
+    master.close()
+
+
+def test_a_page_is_no_longer_than_an_engine_would_read(net):
+    master = ScriptedMaster(net, [page([("100.1.1.1", n) for n in range(9000)])])
+    with pytest.raises(Unreachable):
+        net.run(torque.query_master(net.host(), master.address))

@@ -96,9 +96,7 @@ def test_a_request_cut_short_is_malformed(length):
 def test_extended_pages_are_full_and_hold_each_server_once(fours, sixes):
     ipv4 = [(f"100.1.{n // 256}.{n % 256}", 1) for n in range(fours)]
     ipv6 = [(f"2001:db8::{n + 1:x}", 2) for n in range(sixes)]
-    bodies = wire.extended_pages(
-        *([wire.pack_address(*a) for a in x] for x in (ipv4, ipv6))
-    )
+    bodies = wire.extended_pages(wire.pack_address(*each) for each in ipv4 + ipv6)
     pages = [b"\x28" + bytes(5) + body for body in bodies]
     assert all(1200 - 19 < len(page) <= 1200 for page in pages[:-1])
     assert [each for page in pages for each in wire.decode(page).servers] == ipv4 + ipv6

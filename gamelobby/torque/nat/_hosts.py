@@ -1,6 +1,5 @@
 """The hosts that the master can help, found by the addresses that askers know."""
 
-from collections import Counter, defaultdict
 from typing import Any
 
 from gamelobby.interfaces import ILobby
@@ -13,12 +12,9 @@ from gamelobby.net import (
     Socket,
     scope_of,
 )
-from gamelobby.tools import Bounded
 from gamelobby.torque._listing import PROTOCOL
-from gamelobby.torque._prober import Probe, Prober
+from gamelobby.torque._prober import Prober
 
-# There are three views for each address of this machine that askers contact.
-_VIEWS = 64
 # OpenMBU's heartbeats are 10 s apart, so by this time two in a row have not come.
 _OVERDUE_SECONDS = 25
 
@@ -48,12 +44,6 @@ class Hosts:
         self._clock = lobby.reactor
         self._registry = lobby.registry
         self._prober = prober
-        # How many hosts there are at each address that is not public.
-        self._local: Counter[str] = Counter()
-        # For each view, the local addresses that are shown as each other address.
-        self._aliases: Bounded[AddressView, dict[str, list[str]]] = Bounded(_VIEWS)
-        prober.listed.add(lambda probe: self._count(probe, 1))
-        prober.forgotten.add(lambda probe: self._count(probe, -1))
 
     def at(self, socket: Socket) -> Peer | None:
         """Return the host that is stored under *socket*, private or not."""
@@ -101,19 +91,5 @@ class Hosts:
         itself = [address] if _shown(view, address) == address else []
         if view.scope is Scope.LOOPBACK:
             return itself
-        if (aliases := self._aliases.get(view)) is None:
-            aliases = defaultdict(list)
-            for local in self._local:
-                if (shown := view.show(local)) and shown != local:
-                    aliases[shown].append(local)
-            self._aliases.put(view, aliases)
-        return itself + aliases.get(address, [])
-
-    def _count(self, probe: Probe, change: int) -> None:
-        address = probe.peer.host
-        if ":" in address or scope_of(address) is Scope.PUBLIC:
-            return
-        self._local[address] += change
-        if not self._local[address]:
-            del self._local[address]
-        self._aliases.clear()
+        local = {host for host, _ in self._prober.local} - {address}
+        return itself + [host for host in local if view.show(host) == address]

@@ -34,34 +34,28 @@ class RelayPorts:
         )
 
     def shuffled(self, ports: range) -> Iterator[int]:
-        """Yield a few of *ports* at random, and then all, since it may be long."""
+        """Yield a few of *ports* at random, and then all, in case those are taken."""
         random = self._lobby.random
-        yield from (random.choice(ports) for _ in range(_TRIES))
-        start = random.randrange(len(ports))
-        yield from itertools.chain(ports[start:], ports[:start])
+        yield from random.sample(ports, min(len(ports), _TRIES))
+        yield from ports  # The range may be too long to shuffle whole.
 
     def bind(self, side: Side, ports: Iterable[int]) -> bool:
         """Run *side* on the first of *ports* that can be had, and say if one could."""
-        now, trouble = self._lobby.reactor.seconds(), ""
+        now, self.trouble = self._lobby.reactor.seconds(), ""
         free = (
             port
             for port in ports
             if port not in self._listeners
             and now >= (self._resting.get((side.party.socket, port)) or now)
         )
-        tried: set[int] = set()
-        for port in itertools.filterfalse(tried.__contains__, free):
+        for port in itertools.islice(free, _TRIES):
             try:
                 self._listeners[port] = self._lobby.open_port(side, port)
             except ConfigError as error:
-                trouble = str(error)
-                tried.add(port)
-                if len(tried) == _TRIES:
-                    break
+                self.trouble = str(error)
             else:
                 side.port, self.trouble = port, ""
                 return True
-        self.trouble = trouble
         return False
 
     def release(self, side: Side) -> None:
