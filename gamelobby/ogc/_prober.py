@@ -143,7 +143,8 @@ class Prober:
 
     @property
     def _interval(self) -> float:
-        return min(_ASK_SECONDS, self.settings.expiry / (_MISSES + 2))
+        # With a short expiry, silence must still be noticed well before it.
+        return min(_ASK_SECONDS, self.settings.expiry / 16)
 
     def _is_wanted(self, host: _Host) -> bool:
         """Say whether a game is still to be asked. It may have been removed."""
@@ -204,7 +205,7 @@ class Prober:
             self._saved.put(key, {"peer": where, "game": game})
 
     def _restore(self, name: str, record: Any, deadline: None) -> None:
-        """Go on asking a host. One whose listing has gone counts as withheld."""
+        """Go on asking a host. If its listing is gone or going, it is withheld."""
         fields = record["game"]
         for each in ("game", "netname", "version", "status"):
             fields[each] = fields[each].encode("latin-1")
@@ -213,7 +214,8 @@ class Prober:
             return
         game = Game(**fields)
         id = self._registry.lookup(PROTOCOL, *peer.socket, describe(game, peer).key)
-        if not id or (self._registry.deadline(id) or 0) <= self._clock.seconds():
+        judged_by = self._clock.seconds() + (_MISSES + 1) * self._interval
+        if not id or (self._registry.deadline(id) or 0) <= judged_by:
             id = 0
             self._server.explain(peer, "announcement", WITHHELD, self._minutes)
         key = _key(game, peer)

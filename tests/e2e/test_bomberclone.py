@@ -57,7 +57,7 @@ def test_one_bomberclone_finds_and_reaches_another(twistd, address, start):
 
 @pytest.mark.parametrize("address", ["127.0.0.1"])
 def test_a_host_is_listed_just_while_it_answers_even_after_a_restart(twistd, start):
-    server = twistd("--no-potato", "--ogc-expiry=4")
+    server = twistd("--no-potato", "--ogc-expiry=8")
     host = start(server, "-host")
 
     def verified():
