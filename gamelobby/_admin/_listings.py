@@ -1,6 +1,6 @@
 """A listing as the API, the operator's commands, the log and the webhook show it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,6 +8,7 @@ from gamelobby._guard import Scope, join_host_port
 from gamelobby.lobby import Lobby
 from gamelobby.registry import Listing
 from gamelobby.text import readable
+from gamelobby.tools import cooperator
 
 # A Torque server is listed before it gives its name, so news of it waits this long.
 NAME_SECONDS = 1
@@ -55,6 +56,21 @@ def describe(
         "official": lobby.registry.is_official(id),
         "details": dict(listing.details.items()),
     }
+
+
+async def describe_all(lobby: Lobby, ids: Iterable[int]) -> list[dict[str, Any]]:
+    """Describe listings for the operator, over many turns of the reactor if need be."""
+    registry, games = lobby.registry, []
+
+    def gather() -> Iterator[None]:
+        for id in sorted(ids):
+            if listing := registry.get(id, hidden=True):
+                more = {"private": listing.hidden, "hidden_by": registry.hidden_by(id)}
+                games.append(describe(lobby, id, listing) | more)
+            yield
+
+    await cooperator(lobby.reactor).coiterate(gather())
+    return games
 
 
 def utc(unix_time: float) -> str:

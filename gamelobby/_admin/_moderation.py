@@ -5,11 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 from gamelobby._admin._commands import Command, players_in, statuses
-from gamelobby._admin._listings import address, describe, title, utc
+from gamelobby._admin._listings import address, describe, describe_all, title, utc
 from gamelobby._guard import (
     Ban,
     Network,
-    Reason,
     Rule,
     Rules,
     is_one_origin,
@@ -24,7 +23,7 @@ from gamelobby.config import parse_duration
 from gamelobby.errors import CommandError, UsageError
 from gamelobby.interfaces import Answer, IPart
 from gamelobby.lobby import Lobby
-from gamelobby.registry import REMOVED, Listing
+from gamelobby.registry import REMOVED
 from gamelobby.text import name_key, printable, readable
 
 # An answer names this many games and players, and only counts the rest.
@@ -60,7 +59,7 @@ class Moderation:
     The commands that change the guard's bans and rules.
 
     They enforce nothing themselves. The registry and the protocols follow the guard,
-    and each command reports what was different afterwards.
+    and each command reports what went.
 
     A command's *by* is the moderator who asks, and is empty for the operator.
 
@@ -124,7 +123,8 @@ class Moderation:
             raise CommandError(f"{error}; give it as --for TIME") from None
         reason = printable(reason.strip()) or "no reason given"
         ban = Ban(network, reason, lobby.wall(), until, by)
-        removed = await self._removed_by(lambda: lobby.guard.bans.add(ban))
+        ids = lobby.registry.would_ban(network)
+        removed = await self._removed_by(lambda: lobby.guard.bans.add(ban), ids)
         return Answer(
             {"banned": _ban_data(lobby, ban), **removed},
             lambda data: f"banned {_ban_text(data['banned'])}{_removed_text(data)}",
@@ -133,8 +133,7 @@ class Moderation:
     def _unban(self, address: str, *, by: str = "") -> Answer:
         bans, network = self._lobby.guard.bans, parse_range(address, parse_network)
         # An IPv6 address means its /64, unless just that address is banned.
-        if bans.get(network) is None:
-            network = parse_range(address)
+        network = network if bans.get(network) else parse_range(address)
         _check_may_change(bans.get(network), by)
         if bans.get(network) is None:
             if network in bans.configured:
@@ -149,35 +148,29 @@ class Moderation:
         return Answer({"unbanned": str(network), "still_banned": still}, _unban_text)
 
     async def _hide(self, pattern: str, *, by: str = "") -> Answer:
-        return await self._add_rule(self._lobby.guard.hidden_names, "hid", pattern, by)
+        rules = self._lobby.guard.hidden_names
+        rule = self._rule(rules, pattern, by)
+        ids = self._lobby.registry.would_hide(rule.text)
+        return await self._add_rule(rules, rule, ids, "hid")
 
     def _unhide(self, pattern: str, *, by: str = "") -> Answer:
         _check_may_change(self._lobby.guard.hidden_names.get(pattern), by)
         return _lift_rule(self._lobby.guard.hidden_names, "unhid", pattern)
 
     async def _preview(self, command: str, argument: str, *, by: str = "") -> Answer:
-        lobby, registry, players = (
-            self._lobby,
-            self._lobby.registry,
-            await self._players(),
-        )
+        lobby, seated = self._lobby, await self._players()
         if command == "ban":
             network = self._range_to_ban(argument, by)
-            heading, ids = f"would ban {network}", registry.would_ban(network)
-            players = [
-                each
-                for each in players
-                if within(split_host_port(each["address"], 1)[0], network)
-            ]
+            heading, ids = f"would ban {network}", lobby.registry.would_ban(network)
+            players = [each for each in seated if within(_host_of(each), network)]
         elif command == "hide":
             pattern = self._rule(lobby.guard.hidden_names, argument, by).text
-            heading, ids = f'would hide "{pattern}"', registry.would_hide(pattern)
+            heading, ids = f'would hide "{pattern}"', lobby.registry.would_hide(pattern)
             matches = matcher(pattern)
-            players = [each for each in players if matches(each["nick"])]
+            players = [each for each in seated if matches(each["nick"])]
         else:
             raise UsageError("usage: preview ban ADDRESS, or preview hide PATTERN")
-        listings = {id: registry.get(id, hidden=True) for id in sorted(ids)}
-        games = [describe(lobby, id, each) for id, each in listings.items() if each]
+        games = await describe_all(lobby, ids)
         heading += f" (games: {len(games)}, players: {len(players)})"
         return Answer(
             {"games": games, "players": players},
@@ -185,7 +178,10 @@ class Moderation:
         )
 
     async def _deny(self, name: str) -> Answer:
-        return await self._add_rule(self._lobby.guard.denied_games, "denied", name, "")
+        rules = self._lobby.guard.denied_games
+        rule = self._rule(rules, name, "")
+        ids = self._lobby.registry.would_deny(rule.text)
+        return await self._add_rule(rules, rule, ids, "denied")
 
     def _undeny(self, name: str) -> Answer:
         return _lift_rule(self._lobby.guard.denied_games, "undenied", name)
@@ -197,9 +193,10 @@ class Moderation:
         _check_may_change(rules.get(rule.text), by)
         return rule
 
-    async def _add_rule(self, rules: Rules, verb: str, text: str, by: str) -> Answer:
-        rule = self._rule(rules, text, by)
-        removed = await self._removed_by(lambda: rules.add(rule))
+    async def _add_rule(
+        self, rules: Rules, rule: Rule, ids: list[int], verb: str
+    ) -> Answer:
+        removed = await self._removed_by(lambda: rules.add(rule), ids)
         return Answer(
             {"rule": rule.text, **removed},
             lambda data: f'{verb} "{data["rule"]}"{_removed_text(data) or _NO_MATCH}',
@@ -217,32 +214,21 @@ class Moderation:
         text = f"removed listing {number}\nit was {title(game)} at {address(game)}"
         return Answer({"games": [game]}, lambda data: text)
 
-    async def _removed_by(self, change: Callable[[], None]) -> dict[str, Any]:
-        """Make a change, and return the games and the players that it took away."""
-        lobby, registry = self._lobby, self._lobby.registry
-        before = await self._players()
-        gone: dict[int, Listing] = {}
-
-        def note(id: int, listing: Listing, reason: Reason | None, local: bool) -> None:
-            if reason:
-                gone[id] = listing
-
-        # The registry tells nobody when a game goes that was hidden already.
-        hidden = {id: registry.get(id, hidden=True) for id in registry.ledger.hidden}
-        unsubscribe = registry.subscribe_to_fates(note)
+    async def _removed_by(self, change: Callable[[], None], ids: list[int]) -> Any:
+        """Make a change that removes *ids*. Return them, and the players who went."""
+        games, before = await describe_all(self._lobby, ids), await self._players()
         change()
-        unsubscribe()
-        for id, listing in hidden.items():
-            if listing and not registry.get(id, hidden=True):
-                gone[id] = listing
         remaining = {each["id"] for each in await self._players()}
-        return {
-            "games": [describe(lobby, id, gone[id]) for id in sorted(gone)],
-            "players": [each for each in before if each["id"] not in remaining],
-        }
+        players = [each for each in before if each["id"] not in remaining]
+        return {"games": games, "players": players}
 
     async def _players(self) -> list[Mapping[str, Any]]:
         return players_in(each.data for each in (await statuses(self._parts)).values())
+
+
+def _host_of(player: Mapping[str, Any]) -> str:
+    """Return a player's IP address, which is empty if a proxy hides it."""
+    return str(player["address"]).rpartition(":")[0].strip("[]")
 
 
 def _check_may_change(entry: Ban | Rule | None, by: str) -> None:
@@ -269,15 +255,9 @@ def rules_in_force(lobby: Lobby) -> dict[str, Any]:
     """Return the bans and the rules, from the settings and from ``admin``."""
 
     def both_kinds(rules: Rules) -> list[dict[str, Any]]:
-        return [
-            *(
-                {"rule": text, "configured": True, "by": ""}
-                for text in rules.configured
-            ),
-            *(
-                {"rule": rule.text, "configured": False, "by": rule.by}
-                for rule in rules
-            ),
+        fixed = [{"rule": x, "configured": True, "by": ""} for x in rules.configured]
+        return fixed + [
+            {"rule": x.text, "configured": False, "by": x.by} for x in rules
         ]
 
     bans = lobby.guard.bans

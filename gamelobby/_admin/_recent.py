@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from twisted.application.service import Service
@@ -51,11 +52,15 @@ class RecentGames(Service):
         self._peaks: dict[int, int] = {}
         self._saved = lobby.saved_records("recent")
         self._timer = Periodic(lobby.reactor, _SAVE_SECONDS, self._tidy)
+        # The public answer, which holds for one second or until something changes.
+        self._answers: dict[int, dict[str, Any]] = {}
         saved: list[_Game] = []
         self._saved.restore(lambda key, value, deadline: saved.append(_Game(*value)))
         for game in sorted(saved, key=lambda game: game.last_seen):
-            self._put(game)
+            self._put(_key(game), game)
         lobby.registry.subscribe(self._changed)
+        lobby.subscribe_to_rules(self._answers.clear)
+        lobby.guard.bans.imposed.add(lambda ranges: self._answers.clear())
 
     def startService(self) -> None:
         Service.startService(self)
@@ -77,18 +82,19 @@ class RecentGames(Service):
 
     def for_the_public(self) -> dict[str, Any]:
         """Return the answer of ``/api/recent``."""
-        hides = self._lobby.guard.hides
-        games = [
-            {
+        if (now := int(self._lobby.wall())) not in self._answers:
+            self._answers.clear()
+            self._answers[now] = {"games": list(self._public())}
+        return self._answers[now]
+
+    def _public(self) -> Iterator[dict[str, Any]]:
+        for game in filterfalse(self._is_hidden, self._newest()):
+            yield {
                 "name": game.name,
-                "game": "" if hides(game.game) else game.game,
+                "game": "" if self._lobby.hides_name(game.game) else game.game,
                 "last_seen": game.last_seen,
                 "most_players": game.most_players,
             }
-            for game in self._newest()
-            if not self._is_hidden(game)
-        ]
-        return {"games": games}
 
     def _is_hidden(self, game: _Game) -> bool:
         lobby = self._lobby
@@ -114,7 +120,7 @@ class RecentGames(Service):
             if key not in current:
                 self._forget(key)
             elif current[key] != game:
-                self._put(current[key])
+                self._put(key, current[key])
 
     def _changed(self, id: int, before: Listing | None, after: Listing | None) -> None:
         if before and after and (before.name, before.game) == (after.name, after.game):
@@ -137,22 +143,23 @@ class RecentGames(Service):
             return
         where, now = (listing.host, listing.port), int(lobby.wall())
         game = _Game(id, name, shown(lobby, listing.game), *where, now, listing.players)
-        most = max(
-            game.most_players, (self._games.get(_key(game)) or game).most_players
-        )
+        key = _key(game)
         if is_private:
-            self._forget(_key(game))
-        else:
-            self._put(game._replace(most_players=most))
+            return self._forget(key)
+        if (old := self._games.get(key)) and old.most_players > game.most_players:
+            game = game._replace(most_players=old.most_players)
+        self._put(key, game)
 
-    def _put(self, game: _Game) -> None:
+    def _put(self, key: str, game: _Game) -> None:
+        self._answers.clear()
         verdict = self._lobby.guard.verdict(game.host)
-        key, quota = _key(game), math.inf if verdict.trusted else _GAMES_EACH
+        quota = math.inf if verdict.trusted else _GAMES_EACH
         for evicted, _ in self._games.put(key, game, verdict.origin, quota=quota):
             self._saved.delete(evicted)
         self._saved.put(key, game)
 
     def _forget(self, key: str) -> None:
+        self._answers.clear()
         self._games.pop(key)
         self._saved.delete(key)
 

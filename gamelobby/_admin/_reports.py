@@ -1,14 +1,13 @@
 """The admin commands that only look: ``status``, ``list``, ``why`` and the like."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
 from typing import Any
 
 from gamelobby import __version__
 from gamelobby._admin._commands import Command, statuses, text_of
 from gamelobby._admin._diagnosis import diagnose, diagnosis_text
 from gamelobby._admin._health import health
-from gamelobby._admin._listings import address, describe, title, utc
+from gamelobby._admin._listings import address, describe_all, title, utc
 from gamelobby._admin._moderation import parse_range, rules_in_force, rules_text
 from gamelobby._admin._recent import RecentGames
 from gamelobby._guard import (
@@ -79,42 +78,31 @@ class Reports:
             )
 
     async def _list(self, game: str = "") -> Answer:
-        lobby, registry, wanted = self._lobby, self._lobby.registry, name_key(game)
-        games: list[dict[str, Any]] = []
-
-        def gather() -> Iterator[None]:
-            for id in sorted(registry.all_ids()):
-                yield
-                if (listing := registry.get(id, hidden=True)) is None:
-                    continue
-                if wanted and name_key(lobby.guard.decode(listing.game)) != wanted:
-                    continue
-                games.append(
-                    describe(lobby, id, listing)
-                    | {"private": listing.hidden, "hidden_by": registry.hidden_by(id)}
-                )
-
-        # A full list takes too long for one turn of the reactor.
-        await cooperator(lobby.reactor).coiterate(gather())
-        text = await in_thread(lobby.reactor, _list_text, games)
+        games = await describe_all(self._lobby, self._lobby.registry.all_ids())
+        if wanted := name_key(game):
+            games = [each for each in games if name_key(each["game"]) == wanted]
+        text = await in_thread(self._lobby.reactor, _list_text, games)
         return Answer({"games": games}, lambda data: text)
 
     def _recent(self) -> Answer:
         return Answer({"games": self._recent_games.for_moderators()}, _recent_text)
 
-    def _refusals(self) -> Answer:
+    async def _refusals(self) -> Answer:
         lobby, log = self._lobby, self._lobby.guard.refusals
-        refused = (
-            origin
-            for origin in log.origins()
-            if origin not in (HOSTED, UNIDENTIFIED.origin)
-            and any(note.reason.refusal for note in log.notes(origin))
-        )
-        addresses = []
-        for origin in islice(refused, _REFUSED):
-            findings = diagnose(lobby, lobby.guard.verdict(origin.partition("/")[0]))
-            if problems := [each for each in findings["findings"] if each["problem"]]:
-                addresses.append({"address": origin, "findings": problems})
+        addresses: list[dict[str, Any]] = []
+
+        def gather() -> Iterator[None]:
+            for origin in list(log.origins()):
+                is_refused = any(note.reason.refusal for note in log.notes(origin))
+                if is_refused and origin not in (HOSTED, UNIDENTIFIED.origin):
+                    found = diagnose(lobby, lobby.guard.verdict(origin.split("/")[0]))
+                    if problems := [x for x in found["findings"] if x["problem"]]:
+                        addresses.append({"address": origin, "findings": problems})
+                if len(addresses) == _REFUSED:
+                    return
+                yield
+
+        await cooperator(lobby.reactor).coiterate(gather())
         return Answer({"addresses": addresses}, _refusals_text)
 
     def _top(self) -> Answer:

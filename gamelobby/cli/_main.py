@@ -2,7 +2,9 @@
 
 import io
 import sys
+from collections import UserDict
 from pkgutil import resolve_name
+from typing import Any
 
 import click
 
@@ -24,18 +26,16 @@ _COMMANDS = {
 }
 
 
-class _LazyGroup(click.Group):
-    """A group that imports a command only when it is wanted."""
+class _Lazy(UserDict[str, Any]):
+    """A table of commands, each of which is imported only when it is wanted."""
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        where = _COMMANDS.get(cmd_name)
-        return resolve_name(f"gamelobby.cli.{where}") if where else None
+    def __getitem__(self, name: str) -> Any:
+        return resolve_name(f"gamelobby.cli.{self.data[name]}")
 
 
-@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=_Lazy(_COMMANDS), context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(__version__)
 def gamelobby() -> None:
     """

@@ -29,6 +29,8 @@ def failure(monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("line", "status", "cause"),
     [
+        ("lst", 2, "Did you mean"),
+        ("list --torque localhost --timeout=5MB", 2, "not a time"),
         ("list", 2, "either --ogc or --torque"),
         ("list --ogc localhost:port", 2, "HOST:PORT"),
         ("list --ogc localhost --dedicated", 2, "by game only"),
