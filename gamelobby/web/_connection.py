@@ -1,5 +1,6 @@
 """The site's connections: how many there may be, and how slow."""
 
+import os
 import re
 from collections.abc import Generator, Iterator
 from contextlib import closing
@@ -58,7 +59,6 @@ class Connections:
 
     :ivar work: Gives all connections together one slice of each reactor turn, which
         keeps the game's tick on time however busy the site is.
-    :ivar open_files: The process's limit on open files, if it has one.
     """
 
     def __init__(self, clock: IReactorTime, guard: Guard, settings: HTTPSettings):
@@ -66,7 +66,6 @@ class Connections:
         self.guard = guard
         self.visitors = Visitors(guard, settings.proxy)
         self.settings = settings
-        self.open_files: int | None = None
         self.work = cooperator(clock)
         self.faults = Faults(_log)
         self.checks: Deadlines[Connection] = Deadlines(clock, Connection.check)
@@ -96,7 +95,7 @@ class Connections:
             return False
         connection.holder, table = holder, self._table
         table.capacity = self.settings.max_connections
-        if files := self.open_files:
+        if hasattr(os, "sysconf") and (files := os.sysconf("SC_OPEN_MAX")) > 0:
             # A download needs one descriptor for its socket, and one for its file.
             usable = max(files - _SPARE_DESCRIPTORS, files // 2)
             table.capacity = min(table.capacity, usable // 2)
@@ -135,8 +134,6 @@ class Connection(HTTPChannel):
     :ivar holder: Whom the limits count it against. For a proxy's connection, that is
         the visitor who made its latest request.
     :ivar blocked: Whether the transport has asked for a pause in writing.
-    :ivar ends_with_input: Whether the present answer is endless, so that a visitor
-        who stops sending must be taken to have left.
     """
 
     transport: Any
@@ -145,8 +142,8 @@ class Connection(HTTPChannel):
         HTTPChannel.__init__(self)
         self.connections = connections
         self.remote = self.holder = remote
-        self.blocked = self.closed = self.ends_with_input = self.has_tls = False
-        self._answering = False
+        self.blocked = self.closed = self.has_tls = False
+        self._answering = self._ends_with_input = False
         self._header_lines = 0
         self._waiting: Deferred[None] | None = None
         # When the wait for a request began, and when anything was last sent.
@@ -219,7 +216,7 @@ class Connection(HTTPChannel):
 
     def readConnectionLost(self) -> None:
         """The client has no more to say, but it may be waiting for its answer."""
-        if self.ends_with_input:
+        if self._ends_with_input:
             self.abort()
         elif not self._answering:
             self.loseConnection()
@@ -244,8 +241,14 @@ class Connection(HTTPChannel):
         self.connections.guard.busiest.requests[holder.origin] += 1
         return not self.closed and self.connections.admit(self, holder)
 
+    def end_with_input(self) -> None:
+        """Take a visitor who stops sending to have left. An endless answer must."""
+        self._ends_with_input = True
+        # The input may have ended already, which only reading again will tell.
+        self.transport.resumeProducing()
+
     def requestDone(self, request: Any) -> None:
-        self._answering = self.ends_with_input = False
+        self._answering = self._ends_with_input = False
         self._idle_since = self._moved_at = self.connections.clock.seconds()
         HTTPChannel.requestDone(self, request)
 

@@ -19,7 +19,7 @@ TOO_MANY_CONNECTIONS = Reason(
 TOO_MANY_STREAMS = Reason(
     "too-many-streams",
     "refused, because this address already has {detail} event streams open",
-    "Close some of the pages or programs that follow this list.",
+    "Close some of the programs that follow this list.",
 )
 SITE_FULL = Reason(
     "site-full",

@@ -1,8 +1,9 @@
 """``/api/events``: a snapshot of the list, and then its changes."""
 
+from array import array
 from collections import deque
 from collections.abc import Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 import attrs
 
@@ -14,7 +15,7 @@ from gamelobby.web import _errors as errors
 from gamelobby.web._connection import Connection, Connections
 from gamelobby.web._errors import HTTPError
 from gamelobby.web._games import GamesAPI, Selection
-from gamelobby.web._handlers import ITEMS_PER_TURN, json_array, parameters
+from gamelobby.web._handlers import json_array, parameters
 from gamelobby.web._request import Body, Request
 
 _MERGE_SECONDS = 0.25
@@ -26,19 +27,16 @@ _BEHIND_CHANGES = 40_000
 _OPENING = b"retry: 1000\nevent: snapshot\ndata: "
 
 
-@attrs.define
-class _Batch:
-    """
-    The changes of a quarter of a second. All streams share the same batches.
+class _Former(NamedTuple):
+    """What a listing was, which tells which streams were shown it."""
 
-    :ivar ids: The ids that changed. With each are the protocol, game and host under
-        which it has ceased to be listed, to tell which streams must remove it.
-    :ivar size: The number of ids and of such triples.
-    """
+    protocol: str
+    game: bytes
+    host: str
 
-    began: float
-    ids: dict[int, list[tuple[str, bytes, str]]] = attrs.Factory(dict)
-    size: int = 0
+
+# The ids that changed in a quarter of a second. All streams share the same batches.
+_Batch = dict[int, set[_Former] | None]
 
 
 @attrs.define(eq=False)
@@ -47,13 +45,13 @@ class _Stream:
     One visitor's stream.
 
     :ivar selection: What it follows, or ``None`` if it is brief.
-    :ivar batches: The changes that it has not yet been sent in full.
+    :ivar batches: The changes that it has not yet been sent in full, with their times.
     :ivar quiet: The seconds since it was last sent anything.
     """
 
     connection: Connection
     selection: Selection | None
-    batches: deque[_Batch] = attrs.Factory(deque)
+    batches: deque[tuple[float, _Batch]] = attrs.Factory(deque)
     quiet: float = 0
 
     def needs_keep_alive(self) -> bool:
@@ -66,8 +64,8 @@ class _Stream:
         if not self.batches or (len(self.batches) == 1 and not self.connection.blocked):
             return False
         return (
-            now - self.batches[0].began > _BEHIND_SECONDS
-            or sum(batch.size for batch in self.batches) > _BEHIND_CHANGES
+            now - self.batches[0][0] > _BEHIND_SECONDS
+            or sum(len(batch) for _, batch in self.batches) > _BEHIND_CHANGES
         )
 
 
@@ -76,11 +74,10 @@ class EventsAPI:
 
     def __init__(self, lobby: Lobby, games: GamesAPI, connections: Connections) -> None:
         self.streams: FairTable[_Stream, None] = FairTable(0)
-        self._connections = connections
-        self._clock = lobby.reactor
+        self._lobby = lobby
         self._games = games
-        self._batch: _Batch | None = None
-        self._listening = False
+        self._connections = connections
+        self._batch: _Batch = {}
         self._timer = Periodic(lobby.reactor, _MERGE_SECONDS, self._hand_out)
         lobby.registry.subscribe(self._changed)
 
@@ -97,6 +94,8 @@ class EventsAPI:
         if request.method == b"GET":
             self._admit(stream)
             request.notifyFinish().addBoth(lambda _: self.streams.pop(stream))
+            request.channel.end_with_input()
+            self._timer.start()
         request.setHeader(b"content-type", b"text/event-stream")
         request.setHeader(b"cache-control", b"no-store")
         request.setHeader(b"x-accel-buffering", b"no")
@@ -106,10 +105,8 @@ class EventsAPI:
         connections, streams = self._connections, self.streams
         holder, settings = stream.connection.holder, connections.settings
         owner = connections.visitors.owner(holder, stream)
-        own = streams.shares[owner]
-        if own >= settings.max_address_streams and connections.visitors.has_quota(
-            holder
-        ):
+        own, has_quota = streams.shares[owner], connections.visitors.has_quota(holder)
+        if has_quota and own >= settings.max_address_streams:
             connections.note(holder, errors.TOO_MANY_STREAMS, own)
             raise HTTPError(429, "too many event streams")
         # Equals must not displace each other, since each would connect again at once.
@@ -120,55 +117,45 @@ class EventsAPI:
         streams.capacity = settings.max_streams
         for displaced, _ in streams.put(stream, None, owner):
             self._drop(displaced, errors.GAVE_WAY, "event streams")
-        stream.connection.ends_with_input = True
-        # A visitor who has left already is noticed only by reading again.
-        stream.connection.transport.resumeProducing()
-        self._listening = True
-        self._timer.start()
 
     def _drop(self, stream: _Stream, reason: Reason, detail: str) -> None:
-        connection = stream.connection
-        self._connections.note(connection.holder, reason, detail)
-        connection.abort()
+        self._connections.note(stream.connection.holder, reason, detail)
+        stream.connection.abort()
         self.streams.pop(stream)
 
     def _changed(self, id: int, before: Listing | None, after: Listing | None) -> None:
-        if not self._listening:
-            return
-        batch = self._batch = self._batch or _Batch(self._clock.seconds())
-        if id not in batch.ids:
-            batch.ids[id] = []
-            batch.size += 1
-        if before and not (after and after.game == before.game):
-            batch.ids[id].append((before.protocol, before.game, before.host))
-            batch.size += 1
+        if self.streams:
+            former = self._batch.setdefault(id, None)
+            if before and not (after and after.game == before.game):
+                self._batch[id] = former = former or set()
+                former.add(_Former(before.protocol, before.game, before.host))
 
     def _hand_out(self) -> None:
-        batch, self._batch = self._batch, None
+        batch, self._batch = self._batch, {}
+        now = self._lobby.reactor.seconds()
         if not self.streams:
-            self._listening = False
             self._timer.stop()
         for stream in list(self.streams):
             stream.quiet += _MERGE_SECONDS
             if batch:
-                stream.batches.append(batch)
-            if stream.is_behind(self._clock.seconds()):
+                stream.batches.append((now, batch))
+            if stream.is_behind(now):
                 why = "its event stream had fallen too far behind the list"
                 self._drop(stream, errors.SLOW_READER, why)
             elif stream.batches or stream.needs_keep_alive():
                 stream.connection.wake()
 
     def _send(self, stream: _Stream) -> Body:
-        connection, selection = stream.connection, stream.selection
+        selection = stream.selection
         if selection:
             yield _OPENING
-            yield from self._games.document(selection, connection.holder.origin)
+            yield from self._games.document(selection)
             yield b"\n"
         else:
             yield _OPENING + b'{"games": []}\n\n'
         while True:
             if stream.batches and selection:
-                if (yield from self._send_change(stream.batches[0], selection)):
+                if (yield from self._send_change(stream.batches[0][1], selection)):
                     stream.quiet = 0
                 stream.batches.popleft()
             elif stream.batches:
@@ -180,30 +167,27 @@ class EventsAPI:
                 # A browser's EventSource does not tell its script of a comment.
                 yield b":\n\n" if selection else b"event: alive\ndata: {}\n\n"
             else:
-                yield connection.wait()
+                yield stream.connection.wait()
 
     def _send_change(
         self, batch: _Batch, selection: Selection
     ) -> Generator[Any, None, bool]:
         """Send what *batch* means for *selection*. Return false if that is nothing."""
-        describe, show = self._games.describe, self._games.show
-
-        def is_removed(id: int) -> bool:
-            was_shown = any(
-                show(selection, *each) is not None for each in batch.ids[id]
-            )
-            return was_shown and not describe(selection, id)
-
-        for count, id in enumerate(batch.ids, 1):
-            if describe(selection, id) or is_removed(id):
-                break
-            if count % ITEMS_PER_TURN == 0:
-                yield None
-        else:
-            return False
-        yield b'event: change\ndata: {"games": '
-        yield from json_array(describe(selection, id) for id in batch.ids)
-        yield b', "removed": '
-        yield from json_array(id if is_removed(id) else None for id in batch.ids)
-        yield b"}\n\n"
-        return True
+        encode, decode = self._games.encode, self._lobby.guard.decode
+        changed, removed = array("I"), array("I")
+        for id, former in batch.items():
+            if encode(selection, id):
+                changed.append(id)
+            elif any(
+                selection.matches(protocol, decode(game)) and selection.view.show(host)
+                for protocol, game, host in former or ()
+            ):
+                removed.append(id)
+            yield None
+        if changed or removed:
+            yield b'event: change\ndata: {"games": '
+            yield from json_array(encode(selection, id) for id in changed)
+            yield b', "removed": '
+            yield from json_array(b"%d" % id for id in removed)
+            yield b"}\n\n"
+        return bool(changed or removed)

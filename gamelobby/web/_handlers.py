@@ -3,17 +3,36 @@
 import json
 from collections.abc import Iterable, Sequence
 
+from gamelobby.lobby import Lobby
 from gamelobby.text import display
 from gamelobby.web._errors import HTTPError
 from gamelobby.web._request import Body, Request
 
 # A long response is sent in pieces of about this size, one in each turn.
-PIECE_BYTES = 8 * 1024
+_PIECE_BYTES = 8 * 1024
 # A turn also ends once this many items have been looked at.
-ITEMS_PER_TURN = 128
+ITEMS_PER_TURN = 32
 
 # This holds any game's name. A longer text could take milliseconds to normalise.
 _MAX_PARAMETER_BYTES = 1024
+
+
+class ListVersion:
+    """A word for the state of the list, as ``str`` gives it. It never comes twice."""
+
+    def __init__(self, lobby: Lobby) -> None:
+        self._registry = lobby.registry
+        self._random = lobby.random
+        # The registry's own version starts again with each run, and does not follow
+        # the rules that blank a text.
+        self.renew()
+        lobby.subscribe_to_rules(self.renew)
+
+    def renew(self) -> None:
+        self._prefix = f"{self._random.getrandbits(32):08x}"
+
+    def __str__(self) -> str:
+        return f"{self._prefix}-{self._registry.version}"
 
 
 def content_policy(embedders: Sequence[str] = ()) -> str:
@@ -70,26 +89,27 @@ def to_json(request: Request, value: object) -> bytes:
     return json.dumps(value).encode() + b"\n"
 
 
-def json_array(items: Iterable[object | None]) -> Body:
-    """Encode a long array a piece at a time. Items that are ``None`` are left out."""
-    piece, separator = "[", ""
+def json_array(items: Iterable[bytes]) -> Body:
+    """Join encoded items into an array, a piece at a time. Empty ones are left out."""
+    piece, separator = b"[", b""
     for count, item in enumerate(items, 1):
-        if item is not None:
-            piece += separator + json.dumps(item)
-            separator = ", "
-        if len(piece) >= PIECE_BYTES or count % ITEMS_PER_TURN == 0:
-            yield piece.encode() or None
-            piece = ""
-    yield piece.encode() + b"]"
+        if item:
+            piece, separator = piece + separator + item, b", "
+        if len(piece) >= _PIECE_BYTES:
+            yield piece
+            piece = b""
+        elif count % ITEMS_PER_TURN == 0:
+            yield None
+    yield piece + b"]"
 
 
-def json_listing(request: Request, name: str, items: Iterable[object | None]) -> Body:
+def json_listing(request: Request, name: str, items: Iterable[object]) -> Body:
     """Answer with ``{name: [items]}``."""
     request.setHeader(b"content-type", b"application/json")
 
     def body() -> Body:
         yield b'{"%b": ' % name.encode()
-        yield from json_array(items)
+        yield from json_array(json.dumps(item).encode() for item in items)
         yield b"}\n"
 
     return body()

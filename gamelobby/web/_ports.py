@@ -1,20 +1,14 @@
 """Where the site listens. Ports are bound at once, so that a failure is one line."""
 
-import os
-import socket
-from collections.abc import Sequence
 from typing import Any
 
 from twisted.internet.defer import Deferred, gatherResults, maybeDeferred
-from twisted.internet.endpoints import serverFromString
-from twisted.internet.error import CannotListenError
-from twisted.internet.interfaces import IReactorSocket
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from gamelobby._guard import join_host_port
 from gamelobby.errors import ConfigError
-from gamelobby.net import bind_all
+from gamelobby.net import Sockets
 from gamelobby.web._settings import HTTPSettings
 from gamelobby.web._site import Site
 from gamelobby.web._tls import Certificate, secured
@@ -34,17 +28,13 @@ class Ports:
 
     def __init__(
         self,
-        reactor: Any,
-        interfaces: Sequence[str],
+        sockets: Sockets,
         site: Site,
         certificate: Certificate | None,
     ) -> None:
         self._certificate = certificate
-        self._reactor = reactor
-        self._interfaces = interfaces
+        self._sockets = sockets
         self._site = site
-        # The testing kit, and so ``gamelobby check``, have ports but no sockets.
-        self._is_real = IReactorSocket.providedBy(reactor)
         # Each port, with what it speaks: "http", "https" or "haproxy".
         self._ports: dict[Any, str] = {}
 
@@ -56,12 +46,10 @@ class Ports:
 
         :param flexible: Whether another port will do if *usual_port* is taken.
         """
-        if self._is_real:
-            self._site.connections.open_files = max(0, os.sysconf("SC_OPEN_MAX"))
-
+        endpoints = [(x, self._parse(x)) for x in settings.endpoint]
         if settings.port is not None:
             self._listen_on_port(settings.port, self._site, "http")
-        elif not (settings.endpoint and self._is_real):
+        elif not any(endpoint for _, endpoint in endpoints):
             try:
                 self._listen_on_port(usual_port, self._site, "http")
             except ConfigError:
@@ -71,11 +59,9 @@ class Ports:
         if self._certificate and settings.tls_port is not None:
             factory = secured(self._site, self._certificate)
             self._listen_on_port(settings.tls_port, factory, "https")
-        for description in settings.endpoint:
-            if self._is_real:
-                self._listen_on_endpoint(description)
-            elif "systemd:" not in description.lower():
-                self._parse(description)
+        for description, endpoint in endpoints:
+            if endpoint:
+                self._listen_on_endpoint(description, endpoint)
         plain = (x.getHost() for x, kind in self._ports.items() if kind == "http")
         return next((each.port for each in plain if hasattr(each, "port")), None)
 
@@ -96,26 +82,17 @@ class Ports:
         return gatherResults([maybeDeferred(x.stopListening) for x in self._ports])
 
     def _listen_on_port(self, number: int, factory: Any, kind: str) -> None:
-        if not self._is_real:
-            try:
-                self._ports[self._reactor.listenTCP(number, factory)] = kind
-            except CannotListenError as error:
-                raise _cannot_listen(f"TCP {number}", error.socketError) from None
-            return
-        for sock in bind_all(kind, socket.SOCK_STREAM, self._interfaces, number):
-            with sock:
-                adopt = self._reactor.adoptStreamPort
-                self._ports[adopt(sock.fileno(), sock.family, factory)] = kind
+        self._ports |= dict.fromkeys(self._sockets.tcp(kind, number, factory), kind)
 
     def _parse(self, description: str) -> Any:
         try:
-            return serverFromString(self._reactor, description)
+            return self._sockets.endpoint(description)
         except Exception as error:  # Each kind of endpoint has errors of its own.
             raise _cannot_listen(description, error) from None
 
-    def _listen_on_endpoint(self, description: str) -> None:
+    def _listen_on_endpoint(self, description: str, endpoint: Any) -> None:
         outcome: list[Any] = []
-        listening = maybeDeferred(self._parse(description).listen, self._site)
+        listening = maybeDeferred(endpoint.listen, self._site)
         listening.addBoth(outcome.append)
         if not outcome:
             raise _cannot_listen(description, "it does not listen at once")

@@ -17,7 +17,7 @@ from gamelobby.web._connection import Connections
 from gamelobby.web._downloads import Downloads
 from gamelobby.web._events import EventsAPI
 from gamelobby.web._games import GamesAPI
-from gamelobby.web._handlers import parameters, to_json
+from gamelobby.web._handlers import ListVersion, parameters, to_json
 from gamelobby.web._monitoring import Monitoring
 from gamelobby.web._page import SiteSettings, WebPages
 from gamelobby.web._ports import Ports
@@ -37,6 +37,7 @@ class WebService(BasePart, MultiService):
     :param usual_port: The port to take if the settings name none.
     :param flexible: Whether another port will do if that one is taken.
     :ivar pages: The pages for people, which have settings of their own.
+    :ivar monitoring: The collector of all parts' metrics.
     """
 
     def __init__(
@@ -52,11 +53,12 @@ class WebService(BasePart, MultiService):
         MultiService.__init__(self)
         self._downloads = downloads = Downloads(lobby)
         self._connections = Connections(lobby.reactor, lobby.guard, settings)
-        games = GamesAPI(lobby, protocols)
+        version = ListVersion(lobby)
+        games = GamesAPI(lobby, protocols, version)
         self._events = EventsAPI(lobby, games, self._connections)
-        self.pages = pages = WebPages(lobby, site_settings or SiteSettings())
+        self.pages = pages = WebPages(lobby, site_settings or SiteSettings(), version)
         pages.setServiceParent(self)
-        monitoring = Monitoring(lobby, parts)
+        self.monitoring = monitoring = Monitoring(lobby, parts)
         api = {
             "games": HandlerResource(games.index, shared=True),
             "events": HandlerResource(self._events.index, shared=True),
@@ -83,7 +85,7 @@ class WebService(BasePart, MultiService):
             self._certificate.setServiceParent(self)
         elif settings.cert or settings.key:
             raise ConfigError("http-cert and http-key need http-tls-port")
-        self._ports = Ports(lobby.reactor, lobby.interfaces, site, self._certificate)
+        self._ports = Ports(lobby.sockets, site, self._certificate)
         lobby.http_port = self._ports.listen(settings, usual_port, flexible)
 
     def startService(self) -> None:

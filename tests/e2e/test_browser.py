@@ -9,7 +9,7 @@ from threading import Thread
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.e2e.process import Twistd, eventually
+from tests.e2e.process import BIN, Process, Twistd, eventually
 from tests.support import game, program
 
 QUIET = [
@@ -18,6 +18,7 @@ QUIET = [
     "--disable-quic",
 ]
 EXAMPLE = "https://lobby.example.org"
+LOCAL = r"https?://(127\.0\.0\.1|localhost):"
 NASTY = b"<img src=x onerror=a()>\x1b"
 MANUAL = Path(__file__).parents[2] / "docs" / "page.rst"
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True}
@@ -76,9 +77,9 @@ def host(server):
 def announce(server, host):
     """List a game at port 5000 + *n*, and wait until the server has it."""
 
-    def announce(n, players=1, title=b"Tetris", name=None):
+    def announce(n, players=1, title=b"Tetris", name=None, status=b"wait"):
         name = name or b"game %d" % n
-        host.send(game(name, title, b"UDP4:%d" % (5000 + n), players))
+        host.send(game(name, title, b"UDP4:%d" % (5000 + n), players, status))
         eventually(
             lambda: (
                 (5000 + n, players)
@@ -87,6 +88,14 @@ def announce(server, host):
         )
 
     return announce
+
+
+@pytest.fixture
+def crowd(host, announce):
+    """More games than fit on a page."""
+    for n in range(54):
+        host.send(game(b"game %d" % n, nettype=b"UDP4:%d" % (5000 + n)))
+    announce(54)
 
 
 @pytest.fixture
@@ -99,7 +108,7 @@ def visit(browser, server):
         page = contexts[-1].new_page()
         page.on("pageerror", errors.append)
         page.on("console", lambda m: "Security" in m.text and errors.append(m.text))
-        page.on("request", lambda r: "//127.0.0.1:" in r.url or errors.append(r.url))
+        page.on("request", lambda r: re.match(LOCAL, r.url) or errors.append(r.url))
         prepare(page)
         page.goto(url or f"http://{server.at('http')}/")
         return page
@@ -111,11 +120,15 @@ def visit(browser, server):
 
 
 def names(page):
-    return page.locator("tbody .name")
+    return page.locator("tbody .name bdi")
 
 
 def row(page, n):
     return page.locator("tbody tr", has_text=f":{5000 + n}")
+
+
+def clipboard(page):
+    return page.evaluate("navigator.clipboard.readText()")
 
 
 def expect_order(page, *numbers):
@@ -128,79 +141,143 @@ def test_the_page_is_live_through_a_restart_and_text_stays_text(server, visit, h
     shown = "<img src=x onerror=a()>\ufffd"
     expect(names(page)).to_have_text([shown])
     host.send(game(NASTY + b"2", players=2))
-    expect(names(page)).to_have_text([shown + "2", shown])
+    expect(names(page)).to_have_text([shown, shown + "2"])
     assert page.locator("main img").count() == 0
     server.stop()
     expect(page.locator("#state")).to_have_text("reconnecting")
     server.start()
     host.send(b"QUIT:")
+    expect(page.locator("tbody .players")).to_have_text(["gone"] * 2)
+    page.get_by_role("button", name="Sort again").click()
     expect(page.get_by_text("Nothing is listed yet")).to_be_visible()
-    expect(page.get_by_text(f"ogcserver={server.at('ogc')}")).to_be_visible()
     expect(page.locator("#state")).to_have_text("live")
 
 
-def test_a_selection_and_the_focus_survive_changes_of_order(visit, announce):
-    for n in range(4):
-        announce(n, players=5 - n)
-    page = visit()
-    row(page, 2).get_by_role("button").focus()
-    row(page, 1).locator("code").evaluate("x => getSelection().selectAllChildren(x)")
-    announce(0, players=0)
-    announce(3, players=8)
-    announce(4, players=7)
-    expect_order(page, 3, 4, 1, 2, 0)
-    announce(1, players=6)
-    announce(4, players=1)
-    expect_order(page, 3, 1, 2, 4, 0)
-    announce(2, players=7)
-    expect_order(page, 3, 2, 1, 4, 0)
-    announce(2, players=5)
-    expect_order(page, 3, 1, 2, 4, 0)
-    assert page.evaluate("String(getSelection())") == "127.0.0.1:5001"
-    page.keyboard.press("Enter")
-    expect(row(page, 2).get_by_role("button")).to_have_text("Copied")
-    assert page.evaluate("navigator.clipboard.readText()") == "127.0.0.1:5002"
-
-
-def test_rows_hold_still_under_the_pointer(server, visit, announce):
+def test_rows_stay_true_and_in_place_under_the_mouse_until_it_asks(
+    server, visit, announce
+):
     with server.udp("ogc") as leaver:
         leaver.send(game(b"game 0", nettype=b"UDP4:5000", players=7))
         announce(1, players=3)
         announce(2, players=2)
         page = visit()
-        button = row(page, 1).get_by_role("button")
+        button = row(page, 2).get_by_role("button")
         button.hover()
         place = button.bounding_box()
         page.mouse.down()
         leaver.send(b"QUIT:")
+    announce(1, players=1, status=b"a long status " * 9)
     announce(3, players=8)
     announce(2, players=6)
-    expect(row(page, 2).locator(".players")).to_have_text("6 / 8")
-    expect(row(page, 0)).to_have_class("left")
+    expect(page.locator("tbody .players")).to_have_text(
+        ["gone", "1 / 8", "6 / 8", "8 / 8"]
+    )
     expect_order(page, 0, 1, 2, 3)
     assert button.bounding_box() == place
     page.mouse.up()
     expect(button).to_have_text("Copied")
-    assert page.evaluate("navigator.clipboard.readText()") == "127.0.0.1:5001"
-    page.mouse.move(0, 0)
+    assert clipboard(page) == "127.0.0.1:5002"
+    page.get_by_role("button", name="Sort again").click()
     expect_order(page, 3, 2, 1)
+    expect(page.get_by_role("button", name="Sort again")).to_be_hidden()
 
 
-def test_on_a_phone_rows_hold_still_and_targets_are_large(visit, announce):
-    for n in range(12):
-        announce(n)
+def test_the_focus_and_a_selection_stay_with_games_that_sort_to_the_next_page(
+    visit, announce, crowd
+):
+    announce(100, players=5)
+    announce(101, players=4)
+    page = visit()
+    row(page, 100).get_by_role("button").focus()
+    row(page, 101).locator("code").evaluate("x => getSelection().selectAllChildren(x)")
+    for n in (100, 101, 102, 103):
+        announce(n, players=0)
+    expect(page.locator("#tidy")).to_have_text("2 new games")
+    expect(row(page, 101).locator(".players")).to_have_text("0 / 8")
+    assert page.evaluate("String(getSelection())") == "127.0.0.1:5101"
+    page.keyboard.press("Enter")
+    expect(row(page, 100).get_by_role("button")).to_have_text("Copied")
+    assert clipboard(page) == "127.0.0.1:5100"
+
+    page.get_by_role("link", name="Next").press("Enter")
+    expect_order(page, *range(50, 55), 100, 101, 102, 103)
+    expect(page.locator("#list")).to_be_focused()
+    place = page.get_by_role("link", name="Previous").bounding_box()
+    announce(104)
+    expect(names(page).last).to_have_text("game 104")
+    assert page.get_by_role("link", name="Previous").bounding_box() == place
+
+
+def test_on_a_phone_a_tap_copies_what_it_was_aimed_at(visit, announce, crowd):
     page = visit(**PHONE)
-    for target in page.locator("a, button, select, label, summary, [name=q]").all():
+    for target in page.locator("a, button, select, label, summary, [name=q]").all()[
+        :20
+    ]:
         box = target.bounding_box()
         assert min(box["width"], box["height"]) >= 44, target.inner_text()
-    row(page, 4).evaluate("row => row.scrollIntoView()")
-    place = row(page, 6).bounding_box()
-    announce(12, players=8)
-    announce(11, players=7)
-    expect(row(page, 11).locator(".players")).to_have_text("7 / 8")
-    assert row(page, 6).bounding_box() == place
-    page.evaluate("scrollTo(0, 0)")
-    expect_order(page, 12, 11, *range(11))
+    aim = row(page, 0).get_by_role("button").bounding_box()
+    announce(100, players=8)
+    announce(1, players=7)
+    expect(page.locator("#tidy")).to_have_text("1 new game")
+    expect(row(page, 1).locator(".players")).to_have_text("7 / 8")
+    page.touchscreen.tap(aim["x"] + 20, aim["y"] + 20)
+    expect(page.get_by_text("Copied")).to_be_visible()
+    assert clipboard(page) == "127.0.0.1:5000"
+    row(page, 40).scroll_into_view_if_needed()
+    expect(page.locator("#tidy")).to_be_in_viewport(ratio=1)
+    page.locator("#tidy").tap()
+    expect(names(page).first).to_have_text("game 100")
+    expect(names(page).first).to_be_in_viewport()
+
+
+def test_an_unattended_page_tidies_itself(visit, announce):
+    announce(0)
+    page = visit(prepare=lambda page: page.clock.install())
+    announce(1, players=8)
+    expect_order(page, 0, 1)
+    page.clock.fast_forward(100_000)
+    page.mouse.move(5, 5)
+    page.clock.fast_forward(100_000)
+    announce(2, players=4)
+    expect_order(page, 0, 1, 2)
+    page.clock.fast_forward(30_000)
+    expect_order(page, 1, 2, 0)
+
+
+def test_the_menus_counts_follow_while_it_has_the_focus(visit, announce):
+    announce(0)
+    page = visit()
+    page.get_by_role("combobox").focus()
+    page.keyboard.press("ArrowDown")
+    expect(page).to_have_url(re.compile("game=Tetris"))
+    announce(1)
+    expect(page.locator("option:checked")).to_have_text("Tetris (2)")
+
+
+@pytest.mark.parametrize("width", [390, 720, 1000])
+def test_the_layout_is_whole_from_the_start_and_hides_no_text(visit, announce, width):
+    announce(0, name=b"A long name " * 20, status=b"A long status " * 10)
+    size = {"viewport": {"width": width, "height": 700}}
+    plain, page = visit(java_script_enabled=False, **size), visit(**size)
+    expect(page.locator("#state")).to_have_text("live")
+    assert (
+        plain.locator("#rows").bounding_box()["y"]
+        == page.locator("#rows").bounding_box()["y"]
+    )
+    assert row(page, 0).evaluate("x => x.scrollHeight - x.clientHeight") == 0
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    for column in ("name", "game", "status", "players") if width > 700 else ():
+        heading, cell = page.locator(f"table .{column}").all()
+        assert heading.bounding_box()["x"] == cell.bounding_box()["x"]
+
+
+def test_the_charts_are_in_the_readers_time(visit):
+    def ticks(zone):
+        page = visit(timezone_id=zone)
+        expect(page.locator("figcaption").first).to_contain_text("your time")
+        return page.locator("svg text", has_text="12:00").get_attribute("x")
+
+    assert abs(int(ticks("UTC")) - int(ticks("Asia/Kolkata"))) > 90
 
 
 def test_search_filters_and_sort_all_hold_on_a_slow_link(visit, announce):
@@ -252,8 +329,12 @@ def test_a_connection_that_dies_silently_is_noticed(server, visit, host):
     server.process.send_signal(signal.SIGSTOP)
     try:
         host.send(game())
-        page.clock.fast_forward(36_000)
-        expect(page.locator("#state")).to_have_text("reconnecting")
+        eventually(
+            lambda: (
+                page.clock.fast_forward(16_000)
+                or page.inner_text("#state") == "reconnecting"
+            )
+        )
     finally:
         server.process.send_signal(signal.SIGCONT)
     expect(page.locator("#state")).to_have_text("live")
@@ -286,12 +367,19 @@ def test_the_manuals_snippet_shows_a_live_list_on_another_site(
     page = visit(community.url)
     frame = page.frame_locator("iframe")
     announce(2, 5, b"BomberClone")
-    expect_order(frame, 2, 0)
-    frame.get_by_role("link", name="Name").click()
     expect_order(frame, 0, 2)
+    expect(frame.locator("#state")).to_be_in_viewport()
+    frame.get_by_role("link", name="Address").click()
+    frame.locator("[aria-sort=ascending]").get_by_role("link").click()
+    expect_order(frame, 2, 0)
     row(frame, 2).get_by_role("button").click()
     expect(frame.get_by_text("Copied")).to_be_visible()
-    assert page.evaluate("navigator.clipboard.readText()") == "127.0.0.1:5002"
+    assert clipboard(page) == "127.0.0.1:5002"
+    server.admin("ban", "127.0.0.1")
+    try:
+        expect(frame.get_by_text("address is banned")).to_be_in_viewport()
+    finally:
+        server.admin("unban", "127.0.0.1")
 
 
 def test_direction_marks_leave_their_neighbours_in_place(visit, announce):
@@ -300,7 +388,7 @@ def test_direction_marks_leave_their_neighbours_in_place(visit, announce):
     assert title.bounding_box()["x"] < version.bounding_box()["x"]
 
 
-def test_a_hidden_tab_gives_up_its_stream_and_catches_up_later(server, visit, announce):
+def test_a_hidden_tab_stops_asking_and_catches_up_later(visit, announce):
     page = visit()
 
     def set_hidden(hidden):
@@ -315,7 +403,35 @@ def test_a_hidden_tab_gives_up_its_stream_and_catches_up_later(server, visit, an
 
     expect(page.locator("#state")).to_have_text("live")
     set_hidden(True)
-    eventually(lambda: server.metric("http_event_streams") == 0)
+    expect(page.locator("#state")).to_have_text("paused")
     announce(0)
     set_hidden(False)
     expect_order(page, 0)
+
+
+def test_a_stranger_behind_nginx_under_a_path_sees_a_live_page_with_rooms(
+    behind_nginx, visit, keep
+):
+    server, nginx = behind_nginx("--public-address=100.2.2.2", prefix="/servers")
+    page = visit(nginx.url + "/", ignore_https_errors=True)
+    with server.udp("ogc") as host:
+        host.send(game(nettype=b"UDP4:5000"))
+    expect(row(page, 0).locator("code")).to_have_text("100.2.2.2:5000")
+    expect(page.locator("#state")).to_have_text("live")
+    expect(page.locator("#how")).to_contain_text("ogcserver=localhost:")
+    with page.expect_download() as download:
+        page.locator("#levels a").first.click()
+    assert download.value.url.startswith(nginx.url + "/levels/")
+
+    bot = keep(
+        Process(
+            server.folder / "bot",
+            [BIN / "gamelobby", "bots", server.at("potato"), "--count=1"],
+        )
+    )
+    room = page.locator("#rooms li")
+    expect(room.locator(".players")).to_contain_text("1 / ")
+    way_in = room.locator("a, button")
+    expect(way_in).to_be_visible()
+    bot.process.send_signal(signal.SIGINT)
+    expect(room.locator(".players")).to_have_text(re.compile("closed|0 / "))

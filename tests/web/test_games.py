@@ -64,9 +64,8 @@ def test_only_what_has_changed_is_encoded_again(net, monkeypatch):
     monkeypatch.setattr(json, "dumps", spy)
     assert (cost(), cost()) == (2000, 0)
     server.registry.remove(listed[5])
-    assert 0 < cost() < 130
     fill(server, 1, first=1000, players=3)
-    assert 0 < cost() < 130
+    assert cost() == 1
 
 
 def test_the_cache_never_shows_a_stale_list(net):

@@ -111,3 +111,22 @@ def test_the_hash_is_named_and_can_be_asked_for(fetch):
 )
 def test_nothing_else_can_be_reached(fetch, path):
     assert fetch("/levels" + path).status == 404
+
+
+@pytest.mark.parametrize(
+    ("options", "headers", "url"),
+    [
+        ([], {}, "/levels/x.zip"),
+        ([], {"X_Forwarded_For": "100.1.1.1"}, "../levels/x.zip"),
+        (
+            ["--site-url=https://example.org/a/"],
+            {},
+            "https://example.org/a/levels/x.zip",
+        ),
+    ],
+)
+def test_a_levels_url_stays_under_the_sites_path(net, tmp_path, options, headers, url):
+    (tmp_path / "x.zip").write_bytes(ARCHIVE)
+    server = net.serve("--no-potato", f"--levels={tmp_path}", *options)
+    levels = get(net, server, "/api/levels", **headers).json()["levels"]
+    assert url in [each["url"] for each in levels]

@@ -53,8 +53,14 @@ def _short(number: int) -> str:
     return str(number)
 
 
-def chart(title: str, points: Iterable[Point], now: float, span: int) -> Chart:
-    """Lay out *points*, which lie in the *span* seconds before *now*."""
+def chart(
+    title: str, points: Iterable[Point], now: float, span: int, ahead: int = 0
+) -> Chart:
+    """
+    Lay out *points*, which lie in the *span* seconds before *now*.
+
+    :param ahead: The seconds by which the reader's time is ahead of UTC.
+    """
     start = now - span
     players: dict[int, int] = {}
     servers: dict[int, int] = {}
@@ -67,10 +73,12 @@ def chart(title: str, points: Iterable[Point], now: float, span: int) -> Chart:
     step, form = (DAY // 4, "%H:%M") if span <= DAY else (DAY, "%a")
     x_ticks = [
         (
-            round(LEFT + (RIGHT - LEFT) * (time - start) / span),
+            round(LEFT + (RIGHT - LEFT) * (time - ahead - start) / span),
             datetime.fromtimestamp(time, UTC).strftime(form),
         )
-        for time in range(math.ceil(start / step) * step, int(now), step)
+        for time in range(
+            math.ceil((start + ahead) / step) * step, int(now) + ahead, step
+        )
     ]
     y_ticks = [
         (BOTTOM - (BOTTOM - TOP) * n / 2, _short(ceiling * n // 2)) for n in range(3)

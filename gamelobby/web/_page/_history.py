@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 from twisted.application.service import Service
 
-from gamelobby._guard import origin_of
 from gamelobby.lobby import Lobby
 from gamelobby.text import display
 from gamelobby.tools import Periodic, cooperator
-from gamelobby.web._page._census import Census
-from gamelobby.web._page._query import shared_key
+from gamelobby.web._page._query import text_key
+from gamelobby.web._page._rows import Counts, Rows
 
 DAY = 86400
 SPANS = {"day": DAY, "week": 7 * DAY, "month": 30 * DAY}
@@ -22,8 +21,6 @@ _THINNED_SECONDS = 1800
 # A sample holds the counts of this many games, since strangers can invent any number.
 _TOP_GAMES = 10
 _ALL_GAMES = ""
-# Listings that are counted between two chances for the reactor to run.
-_LISTINGS_IN_STEP = 8
 
 
 class Point(NamedTuple):
@@ -51,9 +48,10 @@ class History(Service):
     :ivar version: Rises with each sample.
     """
 
-    def __init__(self, lobby: Lobby) -> None:
+    def __init__(self, lobby: Lobby, rows: Rows) -> None:
         self.version = 0
         self._lobby = lobby
+        self._rows = rows
         self._work = cooperator(lobby.reactor)
         self._timer = Periodic(lobby.reactor, _SAMPLE_SECONDS, self._begin)
         self._saved = lobby.saved_records("history")
@@ -64,11 +62,11 @@ class History(Service):
         self._samples.sort(key=lambda sample: sample.time)
 
     def _restore(self, time: str, saved: Any, deadline: float) -> None:
-        # Release 0.1 saved games under their lower-case names, some of which now
-        # have one key.
+        # Older samples have games under their lower-case names, some of which have
+        # one key.
         counts: dict[str, tuple[int, int]] = {}
         for game, (players, servers) in dict(saved).items():
-            name = _saved_name(shared_key(game.encode()))
+            name = _saved_name(text_key(game))
             if name or game == _ALL_GAMES:
                 before = counts.get(name, (0, 0))
                 counts[name] = (before[0] + int(players), before[1] + int(servers))
@@ -86,24 +84,25 @@ class History(Service):
     def points(self, span: int, game_key: bytes = b"") -> Iterator[Point]:
         """Yield the counts of the last *span* seconds, for one game or for all."""
         since, name = self._lobby.wall() - span, display(game_key)
+        if not any(name in sample.counts for sample in self._samples):
+            return
         for time, counts, _ in self._samples:
-            if time >= since and name in counts:
-                yield Point(time, *counts[name])
+            # A sample that had room for more games shows that this one had no servers.
+            if time >= since and (name in counts or len(counts) <= _TOP_GAMES):
+                yield Point(time, *counts.get(name, (0, 0)))
 
     def _begin(self) -> None:
         self._work.cooperate(self._take_sample())
 
     def _take_sample(self) -> Iterator[None]:
-        lobby, census = self._lobby, Census(self._lobby)
-        for count, id in enumerate(lobby.registry.ids(), 1):
-            if listing := lobby.registry.get(id):
-                game_key = shared_key(listing.game, lobby.text_encoding)
-                census.add(id, listing, game_key, origin_of(listing.host))
-            if count % _LISTINGS_IN_STEP == 0:
-                yield None
-        top = yield from census.top_games(_TOP_GAMES)
+        total = Counts()
+        for id in self._lobby.registry.ids():
+            if row := self._rows.get(id):
+                total.add(row)
+            yield None
+        top = total.top_games(_TOP_GAMES)
         counts = {_saved_name(game.key): (game.players, game.servers) for game in top}
-        self._record(counts | {_ALL_GAMES: (census.players, census.servers)})
+        self._record(counts | {_ALL_GAMES: (total.players, total.servers)})
 
     def _record(self, counts: Mapping[str, tuple[int, int]]) -> None:
         now = self._lobby.reactor.seconds()

@@ -1,27 +1,33 @@
 """The handlers of ``/``, ``/embed``, ``/why`` and the history, and the error page."""
 
 import hashlib
+import zlib
 from collections.abc import Generator
 from importlib.resources import files
 from typing import Any
+from urllib.parse import urlsplit
 
 from twisted.application.service import MultiService
-from twisted.internet.defer import Deferred
-from twisted.python.failure import Failure
 
-from gamelobby._admin import diagnose
-from gamelobby._guard import HOSTED
+from gamelobby._admin import describe, diagnose
+from gamelobby._guard import HOSTED, AddressView
 from gamelobby.levels import level_url
 from gamelobby.lobby import Lobby
 from gamelobby.text import display
 from gamelobby.tools import Bounded
 from gamelobby.web._errors import HTTPError
-from gamelobby.web._handlers import is_fresh, json_listing, parameters, to_json
+from gamelobby.web._handlers import (
+    ListVersion,
+    is_fresh,
+    json_listing,
+    parameters,
+    to_json,
+)
 from gamelobby.web._page._chart import Chart, chart
 from gamelobby.web._page._history import SPANS, History
+from gamelobby.web._page._lists import Lists
 from gamelobby.web._page._query import Query, text_key
-from gamelobby.web._page._search import ResultPage
-from gamelobby.web._page._searcher import Searcher
+from gamelobby.web._page._rows import Rows
 from gamelobby.web._page._settings import SiteSettings
 from gamelobby.web._page._templates import shared_templates, start_html
 from gamelobby.web._request import Body, Request
@@ -32,8 +38,11 @@ _STATIC = {
     b"icon.svg": b"image/svg+xml",
 }
 _LEVELS_SHOWN = 24
-_ROOMS_SHOWN = 24
+_ROOMS_SHOWN = 32
+_RECENT_SHOWN = 12
 _CHARTS_KEPT = 32
+# The charts, the levels and the recent games may be this old on an open page.
+_SLOW_SECONDS = 30
 # An error page climbs at most this many folders to find the site's root.
 _DEEPEST_PATH = 16
 
@@ -42,17 +51,21 @@ class WebPages(MultiService):
     """
     The pages that people read, as request handlers for the site to mount.
 
-    Its children keep the history and search the list.
+    Its children keep the history and sort the list.
     """
 
-    def __init__(self, lobby: Lobby, settings: SiteSettings) -> None:
+    def __init__(
+        self, lobby: Lobby, settings: SiteSettings, version: ListVersion
+    ) -> None:
         MultiService.__init__(self)
         self._lobby = lobby
         self._settings = settings
-        self._history, self._searcher = History(lobby), Searcher(lobby)
+        self._version = version
+        self._rows = rows = Rows(lobby)
+        self._history, self._lists = History(lobby, rows), Lists(lobby, rows, version)
         self._history.setServiceParent(self)
-        self._searcher.setServiceParent(self)
-        self._templates = shared_templates(lobby.text_encoding)
+        self._lists.setServiceParent(self)
+        self._templates = shared_templates()
         self._charts: Bounded[object, Chart] = Bounded(_CHARTS_KEPT)
         folder = files("gamelobby.web._page") / "static"
         self._files = {name: (folder / name.decode()).read_bytes() for name in _STATIC}
@@ -63,19 +76,21 @@ class WebPages(MultiService):
 
     def reconfigure(self, settings: SiteSettings) -> None:
         self._settings = settings
-        self._searcher.forget_results()
+        # A reload may also change who is trusted, and so vouched for.
+        self._rows.clear()
+        self._version.renew()
 
     # The handlers
 
-    def index(self, request: Request) -> Body:
+    def index(self, request: Request) -> bytes | Body:
         """Answer ``/``: the list, with the rooms, the charts and the levels."""
         start_html(request)
-        return self._index(request, Query.parse(request.args or {}))
+        return self._list_page(request, "index.html")
 
-    def embed(self, request: Request) -> Body:
+    def embed(self, request: Request) -> bytes | Body:
         """Answer ``/embed``: the list alone, which chosen sites may put in a frame."""
         start_html(request, self._settings.embed)
-        return self._embed(request, Query.parse(request.args or {}))
+        return self._list_page(request, "embed.html")
 
     def why(self, request: Request) -> Body:
         """Answer ``/why``: what became of the games at the visitor's address."""
@@ -95,7 +110,7 @@ class WebPages(MultiService):
         span, game = parameters(request, "range", "game")
         if (seconds := SPANS.get(display(span) or "day")) is None:
             raise HTTPError(400, f"range must be one of {', '.join(SPANS)}")
-        points = self._history.points(seconds, text_key(game))
+        points = self._history.points(seconds, text_key(display(game)))
         return json_listing(request, "samples", (each._asdict() for each in points))
 
     def static(self, request: Request) -> bytes:
@@ -108,90 +123,119 @@ class WebPages(MultiService):
 
     def error(self, request: Request, message: str) -> bytes:
         """Return a page that explains the status which *request* has been given."""
-        start_html(request)
+        embedded = request.path == b"/embed"
+        start_html(request, self._settings.embed if embedded else ())
         # Links are relative, since a proxy may serve the site under a prefix.
         depth = request.path.count(b"/") - 1
         return self._templates.render(
             "error.html",
             site=self._settings,
             root="../" * depth if depth <= _DEEPEST_PATH else "/",
+            embedded=embedded,
             code=request.code,
             message=message,
         )
 
     # What goes into the pages
 
-    def _embed(self, request: Request, query: Query) -> Body:
-        context = yield from self._list(request, query)
-        yield from self._templates.stream("embed.html", **context)
+    def _list_page(self, request: Request, template: str) -> bytes | Body:
+        """Answer with a page of the list, unless the visitor has it as it is."""
+        lobby, query, view = self._lobby, Query.parse(request.args or {}), request.view
+        rooms = self._api("rooms")
+        if "rooms" in rooms:
+            rooms["rooms"] = rooms["rooms"][:_ROOMS_SHOWN]
+        state = (
+            str(self._version),
+            self._lists.version(query, view),
+            rooms,
+            lobby.wall() // _SLOW_SECONDS,
+        )
+        if is_fresh(request, b'W/"%x"' % zlib.crc32(repr(state).encode())):
+            return b""
+        return self._render(template, query, view, rooms)
 
-    def _index(self, request: Request, query: Query) -> Body:
-        context = yield from self._list(request, query)
+    def _render(
+        self, template: str, query: Query, view: AddressView, rooms: dict[str, Any]
+    ) -> Body:
+        lobby = self._lobby
+        page = yield from self._lists.page(query, view)
+        own_id = min(lobby.registry.ids_at(HOSTED), default=0)
+        home = f"{lobby.site_url}/" if lobby.site_url else "./"
+        context = {
+            "site": self._settings,
+            "query": query,
+            "page": page,
+            # Each is described only when its turn comes, and so as it is then.
+            "games": filter(None, (self._describe(id, view) for id in page.ids)),
+            "home": home,
+            "own_id": own_id,
+            "play": f"{home}play/" if "play" in lobby.routes else None,
+            "is_open": rooms.get("open", True),
+        }
+        if template == "index.html":
+            context |= yield from self._below_the_list(query, home)
+            site_host = urlsplit(lobby.site_url).hostname if lobby.site_url else None
+            own = lobby.registry.get(own_id)
+            context |= {
+                "own": own and describe(lobby, own_id, own),
+                "this_host": site_host or view.show(HOSTED),
+                "ports": {name: each.port for name, each in lobby.listeners.items()},
+                "rooms": rooms.get("rooms"),
+                "draining": rooms.get("draining", False),
+            }
+        yield from self._templates.stream(template, **context)
+
+    def _describe(self, id: int, view: AddressView) -> dict[str, Any] | None:
+        listing = self._lobby.registry.get(id)
+        if listing and (host := view.show(listing.host)):
+            return describe(self._lobby, id, listing) | {"host": host}
+        return None
+
+    def _api(self, name: str) -> dict[str, Any]:
+        """Return what a part offers under ``/api/``, if one does."""
+        return dict(self._lobby.apis.get(name, dict)())
+
+    def _below_the_list(
+        self, query: Query, home: str
+    ) -> Generator[None, None, dict[str, Any]]:
         charts = []
         for span in ("day", "week"):
-            charts.append(self._chart(span, query.game_key))
+            charts.append(self._chart(span, query))
             yield None
-        levels = yield from self._levels(query)
-        yield from self._templates.stream(
-            "index.html",
-            charts=charts,
-            ports={name: each.port for name, each in self._lobby.listeners.items()},
-            this_host=request.view.show(HOSTED) or "this-server",
-            **context,
-            **levels,
-            **self._rooms(),
-        )
-
-    def _list(
-        self, request: Request, query: Query
-    ) -> Generator[Deferred[None], None, dict[str, Any]]:
-        """Wait for the search, and return what the template ``list.html`` needs."""
-        view = request.view
-        found: list[ResultPage | Failure] = []
-        searching = (
-            self._searcher.find(query, view, request.channel.holder.origin)
-            .addCallback(lambda result: result.page(query.page))
-            .addBoth(found.append)
-        )
-        if not found:
-            request.notifyFinish().addErrback(lambda _: searching.cancel())
-            yield searching
-        if isinstance(page := found.pop(), Failure):
-            page.raiseException()
-        registry = self._lobby.registry
-        rows = [
-            (id, listing, host, registry.is_official(id))
-            for id in page.ids
-            if (listing := registry.get(id)) and (host := view.show(listing.host))
-        ]
-        return {"site": self._settings, "query": query, "page": page, "rows": rows}
-
-    def _chart(self, span: str, game_key: bytes) -> Chart:
-        key = (self._history.version, span, game_key)
-        if key not in self._charts:
-            points = self._history.points(SPANS[span], game_key)
-            now = self._lobby.wall()
-            self._charts.put(key, chart(f"Last {span}", points, now, SPANS[span]))
-        return self._charts[key]
-
-    def _levels(self, query: Query) -> Generator[None, None, dict[str, Any]]:
-        """Choose the levels to show. If they do not all fit, the search applies."""
+        # A game that is still listed was last seen now.
+        now, game = int(self._lobby.wall()), query.game_key
+        recent = [
+            each
+            for each in self._api("recent").get("games", ())
+            if each["last_seen"] < now and (not game or text_key(each["game"]) == game)
+        ][:_RECENT_SHOWN]
         library, words = self._lobby.levels, query.words
         levels = library.served()
-        total = len(levels)
-        if words and total > _LEVELS_SHOWN:
+        level_total = len(levels)
+        # If the levels do not all fit, the search applies to them too.
+        if words and level_total > _LEVELS_SHOWN:
             matches = []
             for level in levels:
-                name = text_key(level.name.encode())
+                name = text_key(level.name)
                 if all(word in name for word in words):
                     matches.append(level)
                 yield None
             levels = matches
-        base = library.levels_url or "levels"
-        shown = [(x, level_url(base, x.name)) for x in levels[:_LEVELS_SHOWN]]
-        return {"levels": shown, "level_total": total}
+        folder = library.levels_url or f"{home}levels"
+        return {
+            "charts": charts,
+            "recent": recent,
+            "now": now,
+            "levels": [(x, level_url(folder, x.name)) for x in levels[:_LEVELS_SHOWN]],
+            "level_total": level_total,
+        }
 
-    def _rooms(self) -> dict[str, Any]:
-        lobby = self._lobby
-        rooms = lobby.apis["rooms"]()["rooms"] if "potato" in lobby.listeners else []
-        return {"rooms": rooms[:_ROOMS_SHOWN], "room_total": len(rooms)}
+    def _chart(self, span: str, query: Query) -> Chart:
+        key = (self._history.version, span, query.game_key, query.zone)
+        if key not in self._charts:
+            points = self._history.points(SPANS[span], query.game_key)
+            now, ahead = self._lobby.wall(), (query.zone or 0) * 60
+            self._charts.put(
+                key, chart(f"Last {span}", points, now, SPANS[span], ahead)
+            )
+        return self._charts[key]

@@ -8,10 +8,9 @@ from typing import Any
 import jinja2
 
 from gamelobby._guard import join_host_port
-from gamelobby.text import display, printable, readable
+from gamelobby.text import printable
 from gamelobby.web._handlers import content_policy
 from gamelobby.web._page import _chart
-from gamelobby.web._page._query import COLUMNS
 from gamelobby.web._request import Body, Request
 
 # Pieces of a template that are rendered between two chances for the reactor to run.
@@ -26,15 +25,21 @@ def start_html(request: Request, embedders: Sequence[str] = ()) -> None:
     request.setHeader(b"cache-control", b"no-store")
 
 
+def _ago(seconds: float) -> str:
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if (count := int(seconds // length)) > 0:
+            return f"{count} {unit}{'s' * (count > 1)} ago"
+    return "just now"
+
+
 class Templates:
     """
     The templates, which are all read at once so that no request waits for the disk.
 
-    Whatever a template prints is escaped and made printable. Bytes, which are a
-    host's text, go through the filter ``readable`` first.
+    Whatever a template prints is escaped and made printable.
     """
 
-    def __init__(self, text_encoding: str) -> None:
+    def __init__(self) -> None:
         environment = jinja2.Environment(
             loader=jinja2.PackageLoader("gamelobby.web._page"),
             autoescape=True,
@@ -44,13 +49,8 @@ class Templates:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        environment.filters.update(
-            readable=lambda raw: readable(display(raw, text_encoding)),
-            thousands="{:,}".format,
-        )
-        environment.globals.update(
-            address=join_host_port, plot=_chart, columns=COLUMNS, root=""
-        )
+        environment.filters.update(thousands="{:,}".format, ago=_ago)
+        environment.globals.update(address=join_host_port, plot=_chart, root="")
         self._templates = {
             name: environment.get_template(name)
             for name in environment.list_templates()
@@ -69,6 +69,6 @@ class Templates:
 
 
 @cache
-def shared_templates(text_encoding: str) -> Templates:
+def shared_templates() -> Templates:
     """Return this process's templates, so that a test's servers compile them once."""
-    return Templates(text_encoding)
+    return Templates()

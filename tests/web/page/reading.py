@@ -7,8 +7,8 @@ from tests.support import get
 
 
 class Page:
-    def __init__(self, net, server, path="/", address=None):
-        self.response = get(net, server, path, address, Accept="text/html")
+    def __init__(self, net, server, path="/", address=None, **headers):
+        self.response = get(net, server, path, address, Accept="text/html", **headers)
         self.html = self.response.body.decode()
 
     def find(self, pattern):

@@ -4,9 +4,8 @@ import sys
 import tracemalloc
 
 import pytest
-from twisted.internet.task import deferLater
 
-from gamelobby.web._page import _search, _searcher
+from gamelobby.web._page import _lists
 from tests.support import Connection, fill
 from tests.web.page.reading import Page
 
@@ -18,81 +17,32 @@ def server(net):
     return server
 
 
-@pytest.fixture
-def searches(monkeypatch, net):
-    """Make each search take a second, and record the words of those that are run."""
-    run, words = _searcher.Searcher._run, []
-
-    def recording(self, search):
-        words.append(b" ".join(search.words).decode())
-        yield deferLater(net.host(), 1)
-        return (yield from run(self, search))
-
-    monkeypatch.setattr(_searcher.Searcher, "_run", recording)
-    return words
-
-
-def ask(net, server, paths, address=None):
+def ask(net, server, paths):
     """Send requests so that they all arrive together."""
-    connections = [Connection(net, server, address) for _ in paths]
+    connections = [Connection(net, server) for _ in paths]
     for connection, path in zip(connections, paths, strict=True):
         connection.request(path, Connection="close")
     return connections
 
 
-def test_a_search_is_run_once_until_the_list_changes(net, server, searches):
-    for each in ask(net, server, ["/?q=game", "/?q=GAME&page=2", "/embed?q=game"]):
+def test_a_long_list_is_sorted_once_for_all_and_at_most_once_a_second(
+    net, server, monkeypatch
+):
+    sorts, sort_key = [], _lists._sort_key
+    monkeypatch.setattr(_lists, "_sort_key", lambda *x: sorts.append(x) or sort_key(*x))
+    for each in ask(net, server, ["/", "/?q=GAME&page=2", "/embed?free=1"]):
         assert each.response().body.count(b'<tr id="game-') == 50
-    assert Page(net, server, "/?q=game").names[0] == "game 0"
-    assert searches == ["game"]
-    fill(server, 1, first=7, name=b"game changed", players=1, max_players=8)
-    assert Page(net, server, "/?q=game").names[0] == "game changed"
+    fill(server, 1, first=7, name=b"changed", players=1, max_players=8)
+    stale = Page(net, server)
+    assert stale.names[7] == "changed" and len(sorts) == 1
+    net.advance(1)
+    fresh = Page(net, server, If_None_Match=stale.response.headers["ETag"])
+    assert fresh.names[0] == "changed" and len(sorts) == 2
 
 
-def test_addresses_take_turns_at_searching(net, server, searches):
-    polite = Connection(net, server)
-    greedy = ask(net, server, [f"/?q=x{n}" for n in range(10)], "100.9.0.1")
-    net.until(lambda: searches)
-    polite.request("/?q=polite", Connection="close")
-    assert [each.response().status for each in (polite, *greedy)] == [200] * 11
-    assert searches.index("polite") <= 2
-
-
-def test_a_newcomer_goes_ahead_of_addresses_that_keep_searching(net, server, searches):
-    polite = Connection(net, server)
-    for host in range(8):
-        ask(net, server, [f"/?q=x{host}.{n}" for n in range(3)], f"100.9.0.{host}")
-    net.until(lambda: len(searches) == 10)
-    polite.request("/?q=polite", Connection="close").response()
-    net.advance(20)
-    assert searches.index("polite") == 10 and len(searches) == 25
-
-
-def test_a_false_forwarding_header_earns_no_second_turn(net, server, searches):
-    polite, (first, second) = (
-        Connection(net, server),
-        [Connection(net, server, "100.9.0.1") for _ in range(2)],
-    )
-    first.request("/?q=first")
-    net.until(lambda: searches)
-    second.request("/?q=second", X_Forwarded_For="100.1.1.1")
-    net.advance(0.2)
-    polite.request("/?q=polite")
-    net.advance(4)
-    assert searches == ["first", "polite", "second"]
-
-
-def test_nothing_is_searched_for_a_visitor_who_has_left(net, server, searches):
-    ask(net, server, [f"/?q=x{n}" for n in range(10)], "100.9.0.1")
-    net.advance(0.5)
-    server.admin("ban", "100.9.0.1")
-    assert Page(net, server, "/?q=599").names == ["game 599"]
-    assert len(searches) == 2
-
-
-def test_a_failed_search_spares_the_next(net, server, monkeypatch, log):
+def test_a_failed_sort_spares_the_next(net, server, monkeypatch, log):
     with monkeypatch.context() as patch:
-        patch.setattr(_search, "_matches", lambda *_: 1 / 0)
+        patch.setattr(_lists, "_sort_key", lambda *_: 1 / 0)
         (failing,) = ask(net, server, ["/"])
         net.until(lambda: failing.closed)
     assert [type(each) for each in log.take_errors()] == [ZeroDivisionError]

@@ -3,7 +3,7 @@
 from gamelobby.lobby import Lobby
 from gamelobby.web._page._chart import chart
 from gamelobby.web._page._history import DAY, Point
-from tests.support import Socket, fill, get
+from tests.support import Socket, fill, get, listing
 from tests.web.page.reading import Page
 
 
@@ -46,7 +46,7 @@ def test_one_address_takes_neither_the_history_nor_the_top_games(net):
         fill(server, 1, b"honest%d" % n, n, players=2, max_players=8)
     net.advance(60)
     assert counts(net, server)[-1] == (64 + 16, 32 + 8)
-    assert [counts(net, server, f"honest{n}") for n in range(8)] == [[(2, 1)]] * 8
+    assert [counts(net, server, f"honest{n}")[-1] for n in range(8)] == [(2, 1)] * 8
 
 
 def test_history_that_release_0_1_saved_is_shown(net, tmp_path):
@@ -61,5 +61,18 @@ def test_history_that_release_0_1_saved_is_shown(net, tmp_path):
     net.advance(120)
     server = net.serve("--no-potato", f"--state-dir={tmp_path}")
     assert counts(net, server)[0] == (15, 4)
-    assert counts(net, server, "%C3%A9lan") == [(3, 2)]
+    assert counts(net, server, "%C3%A9lan") == [(3, 2), (0, 0)]
     assert "at most 4 players" in Page(net, server, "/?game=Doom++II").html
+
+
+def test_a_game_counts_as_zero_while_nobody_hosts_it(net):
+    server = net.serve("--no-potato")
+    net.advance(1)
+    server.registry.publish(listing(players=2), 100)
+    net.advance(180)
+    assert counts(net, server, "tetris") == [(0, 0), (2, 1), (0, 0), (0, 0)]
+
+
+def test_a_charts_times_are_the_readers():
+    utc, india = (chart("", [], DAY, DAY, ahead).x_ticks for ahead in (0, 19800))
+    assert utc[1] == (153, "06:00") and india[0] == (57, "06:00")

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from tests.support import Socket, fill, game, listing
+from tests.support import Socket, fill, game, get, listing
 from tests.torque.openmbu import Game
 from tests.web.page.reading import Page
 
@@ -95,7 +95,7 @@ def test_names_are_read_in_the_operators_encoding(net):
 def test_addresses_are_sorted_by_number(net, server):
     hosts = ["2a00::10", "100.1.0.10", "2a00::9", "99.1.0.1", "100.1.0.9", "100.1.0.9"]
     publish(server, host=hosts, port=[1, 1, 1, 1, 1000, 999])
-    assert Page(net, server, "/?sort=address").find("<div><code>(.*?)<") == [
+    assert Page(net, server, "/?sort=address").find('"address"><code>(.*?)<') == [
         "99.1.0.1:1",
         "100.1.0.9:999",
         "100.1.0.9:1000",
@@ -124,8 +124,7 @@ def test_games_beyond_the_menu_are_found_by_searching(net, server):
     publish(server, game=[b"g%03d" % n for n in range(230)])
     page = Page(net, server, "/?q=g229")
     assert len(page.menu) == 200 and "Search to find 30 more" in page.text
-    assert page.names == ["game 229"] and "g229" in page.menu
-    assert "g229" not in Page(net, server).menu
+    assert page.names == ["game 229"]
 
 
 @pytest.mark.parametrize("sort", ["players", "name", "-address"])
@@ -146,12 +145,12 @@ def test_a_host_behind_a_router_is_marked_until_its_port_is_forwarded(net, serve
     with closing(Game(machine, master, 28000)) as host:
         host.host()
         net.advance(2)
-        assert marks() == ["verified"]
+        assert marks() == []
         net.advance(6)
         assert marks() == ["port closed?"]
         router.forward(28000, machine)
         net.advance(640)
-        assert marks() == ["verified"]
+        assert marks() == []
 
 
 def test_a_private_address_is_shown_and_counted_only_for_local_visitors(net, server):
@@ -191,3 +190,72 @@ def test_a_count_is_no_more_than_its_limit(net, server):
     Socket(net, server, "ogc").ask(game(players=99999999))
     page = Page(net, server)
     assert " 8 / 8 " in page.text and page.totals[1] == "8"
+
+
+def again(net, server, page, path="/?"):
+    """Ask for the same rows, as the page's script does."""
+    (keep,) = page.find('data-keep="(.*?)"')
+    return Page(net, server, f"{path}&keep={keep}")
+
+
+def button(page):
+    return page.find('id="tidy" type="button" class="(.*?)" data-live>(.*?)<')[0]
+
+
+def test_kept_rows_stay_true_and_in_order_and_new_games_go_last(net, server):
+    first, *_ = fill(server, 3, players=1, max_players=2)
+    page = Page(net, server, "/?free=1")
+    assert button(again(net, server, page, "/?free=1")) == ("unneeded", "Sort again")
+    server.registry.remove(first)
+    fill(server, 1, first=2, players=2, max_players=2)
+    fill(server, 1, first=3, players=5, max_players=8)
+    page = again(net, server, page, "/?free=1")
+    assert page.names == ["game 1", "game 2", "game 3"] and " 2 / 2 " in page.text
+    assert button(page) == ("", "Sort again")
+
+
+def test_a_full_page_counts_the_games_that_it_has_no_room_for(net, server):
+    first, *_ = fill(server, 120)
+    page = Page(net, server)
+    server.registry.remove(first)
+    fill(server, 13, first=120)
+    fill(server, 1, b"Doom", first=200)
+    later = again(net, server, page, "/?game=tetris")
+    assert later.names == page.names[1:] and button(later)[1] == "13 new games"
+
+
+@pytest.mark.parametrize("keep", ["x", "1,", "1,-2", "9" * 50, "1" + ",1" * 51])
+def test_a_bad_list_of_kept_rows_gives_a_sorted_page(net, server, keep):
+    fill(server, 2)
+    assert Page(net, server, f"/?keep={keep}&zone={keep}").names == ["game 0", "game 1"]
+
+
+def test_kept_rows_reveal_nothing_that_the_visitor_may_not_see(net, server):
+    publish(server, host=["10.0.0.1", "100.1.0.1"], hidden=[False, True])
+    assert Page(net, server, "/?keep=0,1,2").names == []
+
+
+def test_an_unchanged_page_is_not_sent_again(net, server):
+    tag = {"If_None_Match": Page(net, server).response.headers["ETag"]}
+    assert Page(net, server, **tag).response.status == 304
+    fill(server, 1)
+    assert Page(net, server, **tag).names == ["game 0"]
+
+
+def test_protocols_are_named_only_when_there_are_several(net, server):
+    fill(server, 2)
+    assert Page(net, server).find('protocol">(.*?)<') == []
+    fill(server, 1, first=2, protocol="torque")
+    assert Page(net, server).find('protocol">(.*?)<') == ["OGC", "OGC", "Torque"]
+
+
+@pytest.mark.parametrize("field", ["game", "version", "status"])
+def test_a_hidden_word_is_blank_wherever_the_list_is_shown(net, server, field):
+    server.registry.publish(listing(**{field: b"you idiot"}), 999)
+    paths = ["/", "/embed", "/api/games"]
+    tags = [get(net, server, path).headers["ETag"] for path in paths]
+    server.admin("hide", "*idiot*")
+    for path, tag in zip(paths, tags, strict=True):
+        body = get(net, server, path, If_None_Match=tag).body
+        assert b"game 0" in body and b"idiot" not in body
+    assert Page(net, server, "/?q=idiot").names == []

@@ -5,11 +5,12 @@ from urllib.parse import urljoin
 
 import pytest
 from twisted.application.service import Service
+from twisted.web.resource import Resource
 
 from gamelobby.config import PartSettings
 from gamelobby.errors import ConfigError
 from gamelobby.potato import NEW_PRIVATE_ROOM
-from tests.support import TRACK, Socket, fill, game, get
+from tests.support import TRACK, Socket, fill, game, get, listing
 from tests.web.page.reading import Page
 
 
@@ -113,8 +114,8 @@ def test_public_rooms_are_shown_and_private_ones_are_not(net):
     secret = net.join(server, "Bob", room=NEW_PRIVATE_ROOM).room
     (room,) = get(net, server, "/api/rooms").json()["rooms"]
     page = Page(net, server)
-    assert f"{room['code']} {room['level']} 1 / 16" in page.text
-    assert secret not in page.html
+    assert f"{room['level']} 1 / 16" in page.text
+    assert room["code"] in page.html and secret not in page.html
 
 
 def test_a_plugins_own_rooms_are_not_taken_for_potatos(net):
@@ -135,7 +136,77 @@ def test_many_levels_do_not_swamp_the_page_and_can_be_searched(net, tmp_path):
         (tmp_path / f"map{n:02}" / "track.toml").write_bytes(TRACK)
     server = net.serve("--no-potato", f"--levels={tmp_path}")
     page = Page(net, server)
-    assert len(page.find(r'href="levels/')) == 24 and "24 of 42" in page.text
-    assert Page(net, server, "/?q=MAP39").find('href="(levels/.*?)"') == [
+    assert len(page.find(r'href="./levels/')) == 24 and "24 of 42" in page.text
+    assert Page(net, server, "/?q=MAP39").find('href="./(levels/.*?)"') == [
         "levels/map39.zip"
     ]
+
+
+class Hosted:
+    """A game in the server's process, with whatever rooms a test gives it."""
+
+    name, title, settings = "chess", "Chess", PartSettings
+
+    def __init__(self, in_browser):
+        self.in_browser = in_browser
+        usual = {"label": "", "level": None, "players": 1, "max_players": 2}
+        rooms = [
+            {"id": 1, "code": "OPENED", "locked": False, "open": True, "label": "<b>"},
+            {"id": 2, "code": "FILLED", "locked": False, "open": False, "players": 2},
+            {"id": 3, "code": None, "locked": True, "open": False, "level": "oak"},
+        ]
+        self.state = {
+            "rooms": [usual | x for x in rooms],
+            "draining": False,
+            "open": True,
+        }
+
+    def makeService(self, settings, lobby):
+        lobby.registry.publish(listing(host="", game=b"Chess", port=7000), 999)
+        lobby.add_api("rooms", lambda: self.state)
+        if self.in_browser:
+            lobby.add_route("play", Resource())
+        return Service()
+
+
+def play_links(page):
+    return page.find(r'href="([^"]*)"[^>]*>Play<')
+
+
+def test_play_is_offered_for_the_game_and_each_room_that_would_take_a_player(net):
+    game, site = Hosted(in_browser=True), "https://example.org/servers"
+    server = net.serve("--no-potato", f"--site-url={site}", plugins=[game])
+    fill(server, 1)
+    page, play = Page(net, server), f"{site}/play/"
+    assert play_links(page) == [play, f"{play}#room=OPENED", play]
+    assert "<b> 1 / 2 Play Room 2 / 2 · full oak 1 / 2 · locked" in page.text
+    assert play_links(Page(net, server, "/embed")) == [play]
+    game.state |= {"draining": True, "open": False}
+    game.state["rooms"][0]["open"] = False
+    page = Page(net, server, If_None_Match=page.response.headers["ETag"])
+    assert play_links(page) == [] and "Closing" in page.text
+
+
+def test_a_game_with_no_page_shows_its_address_and_codes_to_copy(net):
+    options = "--no-potato", "--site-url=https://example.org", "--ogc-port=1234"
+    page = Page(net, net.serve(*options, plugins=[Hosted(in_browser=False)]))
+    assert page.find('way"><code>(.*?)</code>') == ["example.org:7000", "OPENED"]
+    assert "ogcserver=example.org:1234" in page.text and "-ogcport 0" in page.text
+    assert ">Play<" not in page.html
+
+
+def test_recent_games_are_those_that_have_left(net):
+    server = net.serve("--no-potato")
+    fill(server, 1)
+    server.registry.publish(listing(1, name=b"<i>Cup", players=5), 60)
+    net.advance(300)
+    recent = Page(net, server).text.partition("Recent games ")[2]
+    assert re.fullmatch(r"<i>Cup Tetris · up to 5 players · [45] minutes ago", recent)
+    assert "Recent games" not in Page(net, server, "/?game=doom").text
+
+
+def test_a_banned_visitor_is_told_so_in_the_frame(net):
+    server = net.serve("--ban=100.2.0.1", "--site-embed=https://example.org")
+    page = Page(net, server, "/embed", "100.2.0.1")
+    assert framers(page) == "https://example.org" and "is banned" in page.text
+    assert page.find('<a href="(.*?)" target="_blank"') == ["why"]

@@ -1,226 +1,151 @@
 // Keeps the list live. The server renders everything, and the URL holds the whole
-// query. This fetches that URL again when either changes, and patches the parts
-// marked data-live, so that selections, focus and clicks survive.
+// query. This fetches that URL each second, and patches the parts marked data-live.
+//
+// There is one rule. What a row says always follows the server, but rows stay in their
+// places until the visitor asks for a new order, or has left the page unattended.
 
-"use strict";
-
-const PAGE_SIZE = 50; // As in _search.py.
+const POLL_MS = 1000;
 const TYPING_MS = 150;
-const RETRY_MS = 3000;
-const POLL_MS = 30000;
-// The server speaks at least every 15 seconds.
-const SILENCE_MS = 35000;
-// Rows stop holding still for a visitor who has not stirred for this long.
-const IDLE_MS = 60000;
+const SILENCE_MS = 15_000;
+const UNATTENDED_MS = 120_000;
 
-const byId = (id) => document.getElementById(id);
-const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
+const sleep = (/** @type {number} */ ms) => new Promise((resolve) => setTimeout(resolve, ms));
 const [state, list, rows] = ["state", "list", "rows"].map(byId);
 const form = document.querySelector("form"); // There is none on /embed.
 
-// Patching the page
+let polling = new AbortController();
+let etag = "";
+let sortWanted = false;
+let attendedAt = Date.now();
+let typing = false;
 
-let shownQuery = location.search;
-let helpChosen = false;
-let pointing = false;
-let stirredAt = 0;
-let held = false;
+/** @param {Node} node */
+const keyOf = (node) => node instanceof Element && `${node.tagName} ${node.id} ${node.getAttribute("value")}`;
 
-// Says whether a node holds the selection or, if there is none, the focus.
-function inUse(node) {
-  const selection = getSelection();
-  if (selection.isCollapsed) return node.contains(document.activeElement);
-  return selection.containsNode(node, true);
-}
-
-// Makes a node on the page equal to a fresh one, touching only what differs.
-function patch(old, fresh) {
-  if (old.isEqualNode(fresh) || old.matches?.(".copied")) return;
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    old.data = fresh.data;
-    return;
+/**
+ * Makes an element say what a fresh one says. Its children are kept where they can be,
+ * and with them the focus, the selection and a click that has begun.
+ * @param {Element} old
+ * @param {Element} fresh
+ * @param {boolean} sort Whether rows may move and leave.
+ */
+function patch(old, fresh, sort) {
+  if (old.isEqualNode(fresh) || old.matches(".copied")) return;
+  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+    const value = fresh.getAttribute(name);
+    if (name === "style" || name === "open") continue; // These are not the server's.
+    if (value === null) old.removeAttribute(name);
+    else old.setAttribute(name, value);
   }
-  for (const { name } of [...old.attributes]) {
-    if (!fresh.hasAttribute(name)) old.removeAttribute(name);
-  }
-  for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
-  }
-  // A child is known by its id, or else by its order among those of its kind.
-  const spare = [...old.childNodes];
+  const spare = new Set(old.childNodes);
   const wanted = [...fresh.childNodes].map((child) => {
-    const at = spare.findIndex((x) => x.nodeName === child.nodeName && x.id === child.id);
-    if (at < 0) return child;
-    patch(spare[at], child);
-    return spare.splice(at, 1)[0];
+    const key = keyOf(child);
+    const same = key && [...spare].find((each) => keyOf(each) === key);
+    if (!(same instanceof Element && child instanceof Element)) return child;
+    spare.delete(same);
+    patch(same, child, sort);
+    return same;
   });
-  for (const child of spare) child.remove();
-  // Moving a node takes its focus and selection, so the others move around it.
-  const placed = [...old.childNodes];
-  let next = 0;
-  for (const child of wanted) {
-    const at = placed.indexOf(child, next);
-    if (at === next || (at > next && inUse(child))) {
-      next = at + 1;
-    } else {
-      if (at > next) placed.splice(at, 1);
-      old.insertBefore(child, placed[next] ?? null);
+  if (!old.hasAttribute("data-still")) {
+    spare.forEach((child) => child.remove());
+    wanted.forEach((child, n) => {
+      if (child.parentNode !== old) old.insertBefore(child, n ? wanted[n - 1].nextSibling : old.firstChild);
+    });
+  } else if (sort) {
+    old.replaceChildren(...wanted);
+  } else {
+    for (const child of spare) {
+      if (!(child instanceof HTMLElement && child.dataset.gone)) continue;
+      child.classList.add("gone");
+      (child.querySelector(".players") ?? child).textContent = child.dataset.gone;
     }
+    old.append(...wanted.filter((child) => child instanceof Element && child.parentNode !== old));
   }
 }
 
-// Puts the fresh rows in the order that is on the screen. A row that has left stays,
-// faded, and new ones go last.
-function keepOrder(fresh) {
-  const staying = [...rows.children].map((row) => {
-    const left = row.cloneNode(true);
-    left.className = "left";
-    return fresh.getElementById(row.id) ?? left;
-  });
-  const body = fresh.getElementById("rows");
-  body.replaceChildren(...[...new Set([...staying, ...body.children])].slice(0, PAGE_SIZE));
+/** Fixes the rows' heights, so that a longer text moves nothing; or frees them. */
+function holdHeights(hold = true) {
+  const all = [...rows.querySelectorAll("tr")];
+  const heights = all.map((row) => (hold ? `${row.getBoundingClientRect().height}px` : ""));
+  all.forEach((row, n) => (row.style.height = heights[n]));
 }
 
-function isReading() {
-  const scrolled = rows.getBoundingClientRect().top < 0;
-  return (pointing || scrolled) && Date.now() - stirredAt < IDLE_MS;
-}
-
-function show(fresh) {
-  const sameQuery = shownQuery === location.search;
-  shownQuery = location.search;
-  held = sameQuery && isReading();
-  if (held) keepOrder(fresh);
-  if (helpChosen) fresh.getElementById("how").open = byId("how").open;
-  document.title = fresh.title;
+/** @param {AbortSignal} signal */
+async function refresh(signal) {
+  const isUnattended = () => Date.now() - attendedAt > UNATTENDED_MS;
+  const sort = sortWanted || isUnattended();
+  const url = new URL(location.href);
+  url.searchParams.set("zone", String(-new Date().getTimezoneOffset()));
+  if (!sort) url.searchParams.set("keep", list.dataset.keep ?? "");
+  const response = await fetch(url, { signal, headers: sort ? {} : { "If-None-Match": etag } });
+  if (response.status === 403) location.reload(); // That page says why.
+  if (response.status === 304) return;
+  if (!response.ok) throw new Error(response.statusText);
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  if (sort && !(sortWanted || isUnattended())) return; // The visitor is back.
   const focused = document.activeElement;
+  const game = fresh.querySelector("select")?.value;
+  holdHeights(!sort);
   for (const part of document.querySelectorAll("[data-live]")) {
-    const next = fresh.getElementById(part.id);
-    if (!part.matches("select")) {
-      patch(part, next);
-    } else if (part !== focused || !sameQuery) {
-      // A menu with the focus may be open, and must not change under the pointer.
-      const chosen = next.value;
-      patch(part, next);
-      part.value = chosen;
-    }
+    patch(part, fresh.getElementById(part.id) ?? part, sort);
   }
-  // A row with the focus has had to move if it passed one with the selection.
-  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
+  etag = response.headers.get("ETag") ?? "";
+  if (!sort) return;
+  sortWanted = false;
+  attendedAt = Date.now();
+  if (form) form.game.value = game;
+  if (focused instanceof HTMLElement) focused.focus({ preventScroll: true });
 }
 
-// Fetching it
-
-let loading = null;
-let stale = false;
-let events = null;
-let watchdog = null;
-
+/** @param {string} word */
 function setState(word) {
   if (state.className !== word) state.textContent = state.className = word;
 }
 
-// Fetches the page after a delay, in place of any fetch that is under way.
-async function load(delay = 0) {
-  loading?.abort();
-  const attempt = (loading = new AbortController());
-  await sleep(delay);
-  if (loading !== attempt) return;
-  stale = false;
-  const began = performance.now();
-  const deadline = setTimeout(() => attempt.abort(), SILENCE_MS);
-  let rest = RETRY_MS;
-  try {
-    const response = await fetch(location.href, { signal: attempt.signal });
-    if (!response.ok) throw new Error(response.statusText);
-    show(new DOMParser().parseFromString(await response.text(), "text/html"));
-    if (events.readyState === EventSource.OPEN) setState("live");
-    // The slower the server or the link, the longer the rest between fetches.
-    rest = Math.min(Math.max(500, 2 * (performance.now() - began)), POLL_MS);
-  } catch {
-    if (loading !== attempt) return;
-    setState("reconnecting");
-    stale = true;
-  } finally {
+/** Fetches the page after a delay, and from then on, until the tab is hidden. */
+async function poll(delay = 0) {
+  polling.abort();
+  const { signal } = (polling = new AbortController());
+  if (document.hidden) return setState("paused");
+  for (await sleep(delay); !signal.aborted; await sleep(POLL_MS)) {
+    const deadline = setTimeout(() => (setState("reconnecting"), poll()), SILENCE_MS);
+    const word = await refresh(signal).then(() => "live", () => "reconnecting");
     clearTimeout(deadline);
+    if (!signal.aborted) setState(word);
   }
-  await sleep(rest);
-  if (loading !== attempt) return;
-  loading = null;
-  if (stale) refresh();
 }
 
-// Fetches the page now, or else once the last fetch and the rest after it are over.
-function refresh() {
-  stale = true;
-  if (!loading && !document.hidden) load();
-}
-
-function reconnectAfter(delay) {
-  clearTimeout(watchdog);
-  watchdog = setTimeout(() => {
-    setState("reconnecting");
-    listen();
-  }, delay);
-}
-
-// Opens a new event stream. A hidden tab does without, since a browser has only six
-// connections to a site for all its tabs together.
-function listen() {
-  events?.close();
-  clearTimeout(watchdog);
-  if (document.hidden) return;
-  reconnectAfter(SILENCE_MS);
-  events = new EventSource("api/events?brief=1");
-  for (const kind of ["snapshot", "change", "alive"]) {
-    events.addEventListener(kind, () => reconnectAfter(SILENCE_MS));
-  }
-  events.addEventListener("snapshot", () => load());
-  events.addEventListener("change", refresh);
-  events.addEventListener("error", () => {
-    setState("reconnecting");
-    // After an error page, such as a proxy's, the browser does not try again.
-    if (events.readyState === EventSource.CLOSED) reconnectAfter(RETRY_MS);
-  });
-}
-
-// What the visitor does
-
-let typing = false;
-
-// Changes parameters of the URL. Keys that are typed in a row make one step for Back.
+/**
+ * Changes parameters of the URL, and sorts afresh.
+ * @param {Record<string, unknown>} changes
+ * @param {boolean} typed Keys that are typed in a row make one step for Back.
+ */
 function go(changes, typed = false) {
-  const url = new URL(location);
+  const url = new URL(location.href);
   for (const [name, value] of Object.entries({ page: null, ...changes })) {
-    if (value) url.searchParams.set(name, value);
+    if (value) url.searchParams.set(name, String(value));
     else url.searchParams.delete(name);
   }
-  if (url.href === location.href) return;
-  history[typed && typing ? "replaceState" : "pushState"](null, "", url);
+  if (url.href !== location.href) history[typed && typing ? "replaceState" : "pushState"](null, "", url);
   typing = typed;
-  load(typed ? TYPING_MS : 0);
+  sortWanted = true;
+  poll(typed ? TYPING_MS : 0);
 }
 
-function readForm(typed) {
-  const { q, game, free } = form.elements;
+/** @param {HTMLFormElement} fields @param {boolean} typed */
+function readForm({ q, game, free }, typed) {
   go({ q: q.value, game: game.value, free: free.checked && free.value }, typed);
 }
 
-function fillForm() {
-  const { q, game, free } = form.elements;
-  const given = new URLSearchParams(location.search);
-  q.value = given.get("q") ?? "";
-  game.value = given.get("game") ?? "";
-  free.checked = given.get("free") === free.value;
-}
-
+/** @param {HTMLElement} button It follows the text that it copies. */
 async function copy(button) {
-  const address = button.previousElementSibling;
+  const text = /** @type {Element} */ (button.previousElementSibling);
   try {
-    await navigator.clipboard.writeText(address.textContent);
+    await navigator.clipboard.writeText(text.textContent ?? "");
   } catch {
     // Plain HTTP has no clipboard API, and a frame may not be allowed to use it.
-    getSelection().selectAllChildren(address);
+    getSelection()?.selectAllChildren(text);
     document.execCommand("copy");
   }
   button.textContent = "Copied";
@@ -230,51 +155,38 @@ async function copy(button) {
   button.classList.remove("copied");
 }
 
-// Notes that the visitor has moved, and lets held rows go once they are not being read.
-function stir() {
-  stirredAt = Date.now();
-  if (held && !isReading()) {
-    held = false;
-    refresh();
-  }
-}
-
 document.addEventListener("click", (event) => {
-  const { target } = event;
-  const parameter = target.dataset.sets;
-  if (target.matches(".copy")) copy(target);
-  if (target.matches("summary")) helpChosen = true;
-  if (parameter && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
-    // The rest of the link may be older than what has been typed since.
-    event.preventDefault();
-    go({ [parameter]: new URL(target.href).searchParams.get(parameter) });
-    if (list.getBoundingClientRect().top < 0) list.scrollIntoView();
-  }
+  const target = /** @type {Element} */ (event.target).closest("[data-sets], #tidy, .copy");
+  if (!(target instanceof HTMLElement) || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  if (target.matches(".copy")) return copy(target);
+  event.preventDefault();
+  // The rest of a link may be older than what has been typed since.
+  const name = target.dataset.sets ?? "page";
+  const { searchParams } = new URL(target.getAttribute("href") ?? "", location.href);
+  go({ [name]: searchParams.get(name) });
+  if (name === "page") list.focus({ preventScroll: true });
+  if (list.getBoundingClientRect().top < 0) list.scrollIntoView();
 });
-for (const kind of ["pointerenter", "pointermove", "pointerleave"]) {
-  list.addEventListener(kind, () => {
-    pointing = kind !== "pointerleave";
-    stir();
-  });
+for (const kind of ["pointermove", "pointerdown", "keydown", "wheel", "scroll"]) {
+  addEventListener(kind, () => (attendedAt = Date.now()), { passive: true });
 }
-addEventListener("scroll", stir);
 addEventListener("popstate", () => {
-  typing = false;
-  if (form) fillForm();
-  load();
+  const given = new URLSearchParams(location.search);
+  if (form) {
+    for (const name of ["q", "game"]) form[name].value = given.get(name) ?? "";
+    form.free.checked = given.get("free") === form.free.value;
+  }
+  go({ page: given.get("page") });
 });
-form?.addEventListener("input", (event) => readForm(event.target.name === "q"));
-form?.addEventListener("change", () => (typing = false));
-form?.addEventListener("submit", (event) => event.preventDefault());
-document.addEventListener("visibilitychange", listen);
-document.body.classList.add("scripted");
+addEventListener("resize", () => holdHeights(false));
+document.addEventListener("visibilitychange", () => poll());
+poll();
 if (form) {
+  form.addEventListener("input", (event) => readForm(form, event.target === form.q));
+  form.addEventListener("change", () => (typing = false));
+  form.addEventListener("submit", (event) => event.preventDefault());
   // On a slow link, the visitor may have used the form before this script arrived.
-  const untouched = form.cloneNode(true);
+  const untouched = /** @type {HTMLFormElement} */ (form.cloneNode(true));
   untouched.reset();
-  const values = (each) => [...new FormData(each)].join();
-  if (values(form) !== values(untouched)) readForm(true);
+  if ([...new FormData(form)].join() !== [...new FormData(untouched)].join()) readForm(form, true);
 }
-// The charts, the rooms and the levels change without an event.
-setInterval(refresh, POLL_MS);
-listen();
