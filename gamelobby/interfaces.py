@@ -108,6 +108,9 @@ class IDirectory(Interface):
         """
         Replace this node's notice of one *kind*, which should be the protocol's name.
         It is data for JSON, and must not change. It lapses when this node stops.
+
+        :raises TypeError, ValueError: If JSON cannot hold it, or if this node's notices
+            would take over 128 KiB.
         """
 
     def others(kind: str) -> list[tuple[str, Mapping[str, Any]]]:
@@ -124,8 +127,11 @@ class ISavedRecords(Interface):
     with the disk.
     """
 
-    def restore(take: Callable[[str, Any, Any], object]) -> None:
-        """Call ``take(key, value, deadline)`` for each record of the last run."""
+    def restore(take: Callable[[str, Any, Any], object]) -> list[str]:
+        """
+        Call ``take(key, value, deadline)`` for each record of the last run. Return the
+        keys of those at which it raised an error such as ``ValueError``.
+        """
 
     def put(key: object, value: object, deadline: float | None = None) -> None:
         """Save *value*. Another thread will read it, so it must not change."""

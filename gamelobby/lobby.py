@@ -102,7 +102,9 @@ class Lobby(MultiService):
         )
         self.text_encoding = self.guard.settings.text_encoding
         self.registry: Registry = Registry(reactor, self.guard)
-        saver = Saver(reactor, self.store, self.registry, self.guard)
+        saver = Saver(
+            reactor, self.random, self.store, self.registry.ledger, self.guard
+        )
         self.levels: LevelLibrary = LevelLibrary(
             reactor, level_settings or LevelSettings(), folder, self.own_files
         )

@@ -1,14 +1,12 @@
 """
 One list on several machines, through Redis.
 
-What is shared is a map from names to records, in which the record with the later
-stamp wins. A removal is a record too, so that it can win. Every node holds the whole
-map, and so any node can refill an empty Redis. A node that sees an outdated record
-answers with its own, which is how the nodes come to agree after any fault.
+A node publishes each change as a record. On a timer it also writes again its own games
+and all bans, rules and invitations, which is called a round. Rounds repair whatever was
+missed or evicted, so no queue has to be complete, and Redis need keep nothing safe.
 
-From the inside out: ``_games`` and ``_orders`` turn the registry and the operator's
-commands into records and back, ``_replica`` joins those two, ``_conversation`` keeps
-the replica in step over one ``_link``, and ``_service`` replaces links that fail.
+``_games``, ``_rules`` and ``_notices`` turn this node's state into records and back.
+``_exchange`` carries those over one ``_link``, and ``_service`` replaces a failed link.
 """
 
 from gamelobby._cluster._service import Cluster

@@ -1,15 +1,14 @@
 """The registry's claims as records."""
 
 import sys
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Iterator
+from functools import partial
 
 import attrs
-from twisted.logger import Logger
 
 from gamelobby._cluster._node import Node
-from gamelobby._cluster._record import Record, Standing, stamp_after
-from gamelobby._cluster._removals import Removals
-from gamelobby._guard import HOSTED, is_canonical, is_loopback
+from gamelobby._cluster._record import LONG_AGO, Outbox, Pending, Record, RedisClock
+from gamelobby._guard import HOSTED, is_canonical, origin_of
 from gamelobby.registry import (
     HERE,
     Claim,
@@ -21,160 +20,138 @@ from gamelobby.registry import (
     identity,
     to_json,
 )
-from gamelobby.tools import Faults
 
-_log = Logger()
-
-# A removal must outlive every stale copy of what it removed.
-_REMOVAL_SECONDS = 3600
-# A removal with this in place of a node's name ends every node's older claim.
-_EVERY_NODE = "*"
+# Times this close are one time, converted between clocks.
+_SAME_SECONDS = 0.0001
 
 
 class Games:
     """
-    Every node's claims, each as a record named ``game NODE PROTOCOL HOST PORT KEY``.
+    Each node's claims, as records named ``game NODE PROTOCOL HOST PORT KEY``.
 
-    If a node shares a game under another address than it hears it from, NODE ends
-    in a slash and that first address. When a game quits, each claim that is known
-    gets a removal, and one more under the node ``*`` covers those that are not.
+    If a node shares a game under another address than it hears it from, NODE ends in a
+    slash and that first address. Only the node that made a claim writes it, but any
+    node can write its removal, as when the game quits there.
 
-    :param now: Returns the time on the reactor's clock.
-    :param send: Is given each record that this node originates.
-    :ivar incomplete: Set when a limit or a rule here has kept a claim out.
+    A record named ``round NODE`` comes before and after a node's round. Whoever hears
+    both drops the claims of that node which did not come between them.
     """
 
     def __init__(
-        self,
-        now: Callable[[], float],
-        ledger: Ledger,
-        node: Node,
-        removals: Removals,
-        send: Callable[[Record], object],
+        self, ledger: Ledger, node: Node, clock: RedisClock, outbox: Outbox
     ) -> None:
-        self.incomplete = False
-        self._now = now
         self._ledger = ledger
         self._node = node
-        self._removals = removals
-        self._send = send
-        self._faults = Faults(_log)
-        self._started = now()
-        self._retired = False
-        self._adopted: Claim | None = None
-        ledger.claim_changed.add(self._claim_changed)
+        self._clock = clock
+        self._outbox = outbox
+        # For each node that is in a round, the claims so far, with their listings' ids.
+        self._rounds: dict[str, set[tuple[str, int | None]]] = {}
+        self._unsubscribe = ledger.claim_changed.add(
+            lambda slot, claim, event: self._claim_changed(claim, event)
+        )
 
     # From this node
 
-    def records(self, unwanted: Container[str]) -> Iterator[Record | None]:
-        """Yield each claim as it stands in its turn, or ``None`` if it is unwanted."""
+    def records(self) -> Iterator[Pending]:
+        """Yield a round of this node's claims."""
+        mark = partial(Record, f"round {self._node.id}", 0, LONG_AGO)
+        yield partial(mark, "begin")
         for slot in self._ledger.slots():
-            try:
-                for claim in slot.claims:
-                    yield self._record(claim, unwanted)
-            except Exception:
-                self._faults.report("sharing a listing")
+            yield partial(self._own_record, slot)
+        yield partial(mark, "end")
 
-    def retire(self) -> None:
+    def _own_record(self, slot: Slot) -> Record | None:
+        if (claim := slot.claim()) and (name := self._name(claim)):
+            return self._record(name, claim)
+        return None
+
+    def stop(self) -> None:
         """Tell the others that the games in this process are ending."""
+        self._unsubscribe()
         for slot in self._ledger.slots(HOSTED):
-            self._claim_changed(slot, slot.claims[0], Event.WITHDRAWN)
-        self._retired = True
+            self._claim_changed(slot.claims[0], Event.ENDED)
 
-    def _claim_changed(self, slot: Slot, claim: Claim, event: Event) -> None:
-        if claim is self._adopted or event is Event.ENDED:
+    def _claim_changed(self, claim: Claim, event: Event) -> None:
+        now, is_own = self._clock.now(), claim.node == HERE
+        is_news = is_own or (event is Event.REMOVED and not claim.hosted)
+        if not (is_news and claim.deadline > now and (name := self._name(claim))):
             return
-        if event is Event.SHUT_OUT and claim.node != HERE:
-            self.incomplete = True
-        elif (record := self._record(claim)) is None:
-            return
-        elif event in (Event.REFRESHED, Event.MADE, Event.ADDED):
-            removals = map(self._removals.get, (record.name, _any_node(record.name)))
-            claim.heard = stamp_after(claim.heard, *removals)
-            self._send(record._replace(stamp=claim.heard))
+        if event is Event.MADE:
+            make = partial(self._record, name, claim)
         else:
-            removal = self._removal_of(record, stamp_after(self._now(), record))
-            self._send(removal)
-            if event is Event.REMOVED and not claim.hosted:
-                name = _any_node(record.name)
-                self._send(self._removal_of(record._replace(name=name), removal.stamp))
+            # The removal of another node's claim stays in Redis, in case that node is
+            # away. Once it has heard, it sends one of its own, which clears the key.
+            make = partial(self._removal, name, now, None if is_own else claim.deadline)
+        self._outbox.put(name, make, origin_of(claim.listing.host))
 
-    def _removal_of(self, record: Record, stamp: float) -> Record:
-        """Make and remember a removal that outlasts *record*."""
-        until = max(record.until or 0, self._now() + _REMOVAL_SECONDS)
-        if known := self._removals.get(record.name):
-            stamp = max(stamp, known.stamp)
-        removal = Record(record.name, stamp, until, None)
-        self._removals.remember(removal)
-        return removal
-
-    def _record(self, claim: Claim, unwanted: Container[str] = ()) -> Record | None:
-        """Return a claim as the others know it, or ``None`` if it is not shared."""
-        listing, node = claim.listing, claim.node
-        protocol, heard_at, port, key = identity(listing)
-        host: str | None = heard_at
+    def _name(self, claim: Claim) -> str | None:
+        """Return the name of a claim's record, or ``None`` if it is not shared."""
+        protocol, heard_at, port, key = identity(claim.listing)
+        node, host = claim.node, self._node.shared_host(heard_at)
         if node == HERE:
-            node, host = self._node.id, self._node.shared_host(heard_at)
-        elif node.endswith(f"/{heard_at}"):
-            host = self._node.shared_host(heard_at)
-        if host is None or (self._retired and heard_at == HOSTED):
-            return None
-        if host != heard_at:
-            node = f"{node.partition('/')[0]}/{heard_at}"
-        name = f"game {node} {protocol} {host} {port} {key.hex()}"
-        if name in unwanted:
-            return None
-        value = to_json(listing)
-        value["host"] = host
-        return Record(name, claim.heard, claim.deadline, value)
+            node = self._node.id + ("" if host == heard_at else f"/{heard_at}")
+        elif not node.endswith(f"/{heard_at}"):
+            host = heard_at
+        return host and f"game {node} {protocol} {host} {port} {key.hex()}"
+
+    def _record(self, name: str, claim: Claim) -> Record:
+        heard, deadline = map(self._clock.to_redis, (claim.heard, claim.deadline))
+        value = to_json(claim.listing) | {"host": name.split(" ")[3]}
+        return Record(name, heard, deadline, value)
+
+    def _removal(self, name: str, when: float, until: float | None) -> Record:
+        to_redis = self._clock.to_redis
+        return Record(
+            name, to_redis(when), to_redis(until) if until else LONG_AGO, None
+        )
 
     # From the others
 
-    def merge(self, record: Record) -> Record | None:
-        """Take in a record, or return the one that should replace it in Redis."""
-        node, game = self._locate(record)
-        if node is None:
-            return None
-        now = self._now()
-        if not record.until or record.until <= now:
-            record = record._replace(value=None)
+    def forget_rounds(self) -> None:
+        """Forget the rounds in progress, since records of theirs may be lost."""
+        self._rounds.clear()
+
+    def merge_round(self, record: Record) -> None:
+        _, node = record.name.split(" ")
+        if record.value == "begin":
+            self._rounds[node] = set()
+        elif (written := self._rounds.pop(node, None)) is not None:
+            for slot in self._ledger.slots():
+                for claim in slot.claims:
+                    is_its = claim.maker == node
+                    if is_its and (claim.node, slot.id) not in written:
+                        self._ledger.forget(slot, claim)
+
+    def merge(self, record: Record) -> None:
+        node, game = self._locate(record.name)
         slot = self._ledger.by_identity.get(game)
-        claim = slot.claim(node) if slot else None
-        known = self._record(claim) if claim else self._removals.get(record.name)
-        standing = record.standing(known, now)
+        claim = slot.claim(node) if slot and node else None
+        when = self._clock.from_redis(record.stamp)
+        if record.value is None:
+            if slot and claim and claim.heard <= when + _SAME_SECONDS:
+                self._ledger.forget(slot, claim)
+        elif node == HERE:
+            if not claim:  # It ended while this node could not say so.
+                make = partial(self._removal, record.name, self._clock.now(), None)
+                self._outbox.put(record.name, make, origin_of(game[1]))
+        elif node:
+            new = self._claim(record, node, game)
+            is_known = claim and abs(claim.heard - when) < _SAME_SECONDS
+            if slot and claim and is_known and claim.listing == new.listing:
+                id: int | None = slot.id
+            else:
+                id = (
+                    self._ledger.take(new) if new.deadline > self._clock.now() else None
+                )
+            self._rounds.get(new.maker, set()).add((node, id))
 
-        # This node knows best what it has itself said since it started.
-        is_echo = node == HERE and (record.stamp > self._started or game[1] == HOSTED)
-        if is_echo and record.value is not None:
-            known = known or self._removal_of(record, now)
-            if known.value != record.value:
-                standing = Standing.OLDER
-            elif standing is Standing.NEWER:
-                standing = Standing.SAME
-
-        if known and standing is Standing.OLDER:
-            return known.answer_to(record, now)
-        if standing is Standing.SAME:
-            return None
-        record = record.made_possible(now)
-        if record.value is not None:
-            return self._adopt(record, node, game)
-        self._removals.remember(record)
-        if slot and claim:
-            self._ledger.forget(slot, claim)
-        elif slot and node == _EVERY_NODE:
-            self._end_claims_before(record, slot)
-        return None
-
-    def _locate(self, record: Record) -> tuple[str | None, Identity]:
+    def _locate(self, name: str) -> tuple[str | None, Identity]:
         """
         Return a record's node and game as the ledger would know them. The node is
         ``None`` if the game is on another machine's loopback, and so of no use here.
         """
-        _, node, protocol, host, port, key = record.name.split(" ")
-        # A claim's host is checked with the rest of its listing.
-        has_host = host and (record.value or is_canonical(host))
-        if not (node and has_host and record.until):
+        _, node, protocol, host, port, key = name.split(" ")
+        if not (node and is_canonical(host)):
             raise ValueError("not a game's record")
         rest = int(port), bytes.fromhex(key)
         maker, translated, heard_at = node.partition("/")
@@ -182,33 +159,14 @@ class Games:
             return HERE, (protocol, heard_at if translated else host, *rest)
         if translated and self._node.maps(heard_at, host):
             return node, (protocol, heard_at, *rest)
-        usable = self._node.one_machine or not is_loopback(host)
-        return node if usable else None, (protocol, host, *rest)
+        return node if self._node.reaches(host) else None, (protocol, host, *rest)
 
-    def _adopt(self, record: Record, node: str, game: Identity) -> Record | None:
-        """Take in a claim, unless the game has quit since. Then return its removal."""
+    def _claim(self, record: Record, node: str, game: Identity) -> Claim:
         listing, (protocol, host, port, key) = from_json(record.value), game
-        if identity(listing) != (protocol, record.name.split(" ")[3], port, key):
+        named = (protocol, record.name.split(" ")[3], port, key)
+        if identity(listing) != named or record.until is None:
             raise ValueError("the record does not match its name")
-        quit = self._removals.get(_any_node(record.name))
-        if quit and quit.stamp > record.stamp:
-            return self._removal_of(record, quit.stamp)
         if listing.host != host:
             listing = attrs.evolve(listing, host=host)
-        assert record.until is not None
-        self._adopted = Claim(sys.intern(node), listing, record.stamp, record.until)
-        if not self._ledger.take(self._adopted):
-            self.incomplete = True
-        self._adopted = None
-        return None
-
-    def _end_claims_before(self, quit: Record, slot: Slot) -> None:
-        for claim in slot.claims:
-            if claim.heard < quit.stamp and (record := self._record(claim)):
-                self._ledger.forget(slot, claim)
-                self._send(self._removal_of(record, quit.stamp))
-
-
-def _any_node(name: str) -> str:
-    """Return the name of the removal that covers every claim on a record's game."""
-    return f"game {_EVERY_NODE} {name.split(' ', 2)[2]}"
+        heard, deadline = map(self._clock.from_redis, (record.stamp, record.until))
+        return Claim(sys.intern(node), listing, heard, deadline)

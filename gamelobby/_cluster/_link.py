@@ -16,20 +16,48 @@ from twisted.internet.protocol import Factory, connectionDone
 from twisted.internet.ssl import optionsForClientTLS
 from twisted.python.failure import Failure
 
-from gamelobby._cluster import _scripts as scripts
-from gamelobby._cluster._record import IMPOSSIBLE_LEAD
-from gamelobby._cluster._removals import (
-    MAX_GAME_REMOVALS,
-    MAX_GAME_REMOVALS_EACH,
-)
 from gamelobby._cluster._settings import RedisAddress
 from gamelobby.errors import Unreachable
 
 _TIMEOUT = 3
-_WRITE_LIMITS = [
-    b"%d" % each
-    for each in (MAX_GAME_REMOVALS, MAX_GAME_REMOVALS_EACH, IMPOSSIBLE_LEAD)
-]
+
+# The manual names the commands that these scripts use, for operators who write an ACL.
+
+# KEYS: an unused key, then each record's. ARGV: the channel, the sender, the records.
+# They are published even if there is no room to store them.
+_WRITE = b"""
+-- This stores nothing, but is refused at maxmemory.
+local probe = redis.pcall('SET', KEYS[1], '', 'XX')
+local full = type(probe) == 'table' and probe.err ~= nil
+if full and not string.find(probe.err, 'OOM') then return probe end
+local now = redis.call('TIME')
+for i = 2, #KEYS do
+  local key, line = KEYS[i], ARGV[i + 1]
+  local expiry = tonumber(string.match(line, '"until":([^,}]+)'))
+  if expiry and expiry <= tonumber(now[1]) then
+    redis.call('DEL', key)
+  elseif not full then
+    redis.call('SET', key, line)
+    if expiry then
+      redis.call('PEXPIREAT', key, string.format('%.0f', expiry * 1000))
+    end
+  end
+end
+redis.call('PUBLISH', ARGV[1], table.concat(ARGV, '\\n', 2))
+return {now[1], now[2], full and 1 or 0}
+"""
+
+# ARGV: a cursor, a pattern, a count. The records come back as one text, since
+# txredisapi spends longer on each item of a reply than we do on applying it.
+_SCAN = b"""
+local cursor, keys = unpack(
+  redis.call('SCAN', ARGV[1], 'MATCH', ARGV[2], 'COUNT', ARGV[3]))
+local lines = {}
+for _, key in ipairs(keys) do
+  lines[#lines + 1] = redis.call('MGET', key)[1] or nil
+end
+return {cursor, table.concat(lines, '\\n')}
+"""
 
 
 class _Connection(txredisapi.SubscriberProtocol):  # type: ignore[misc]
@@ -115,29 +143,22 @@ class Link:
             if connection.transport is not None and not connection.lost:
                 connection.transport.abortConnection()
 
-    async def beat(self, new_epoch: bytes) -> tuple[float, bytes]:
-        """Return Redis's time and its epoch."""
-        if self._listening.lost:
-            raise Unreachable("the subscription was lost")
-        keys = [self._prefix + b":epoch"]
-        reply = await self._eval(scripts.BEAT, keys, new_epoch, self._channel)
-        seconds, micros, epoch = reply
-        return int(seconds) + int(micros) / 1e6, epoch
-
     async def write(
         self, sender: bytes, records: Sequence[tuple[str, bytes]]
-    ) -> tuple[int, list[bytes]]:
+    ) -> tuple[float, bool]:
         """
         Store and publish *records*, which are names with their lines.
 
-        Return how many games found no room, and the lines that beat any of ours.
+        Return Redis's time, and whether it is too full to store anything.
         """
-        keys = [self._prefix + b":removed"]
+        if self._listening.lost:
+            raise Unreachable("the subscription was lost")
+        keys = [self._prefix + b":probe"]
         keys += (self._prefix + b":record:" + name.encode() for name, _ in records)
-        arguments = [self._channel, sender, *_WRITE_LIMITS]
-        arguments += (line for _, line in records)
-        unstored, winners = await self._eval(scripts.WRITE, keys, *arguments)
-        return int(unstored), winners.splitlines()
+        lines = (line for _, line in records)
+        reply = await self._eval(_WRITE, keys, self._channel, sender, *lines)
+        seconds, micros, full = map(int, reply)
+        return seconds + micros / 1e6, bool(full)
 
     async def first_to(self, deed: str, seconds: float) -> bool:
         """Say whether no node has asked about *deed* in the last *seconds*."""
@@ -152,7 +173,7 @@ class Link:
         """Return the next cursor, which is ``0`` at the end, and some records."""
         pattern = self._prefix + b":record:*"
         arguments = (cursor, pattern, b"%d" % count)
-        cursor, text = await self._eval(scripts.SCAN, [], *arguments)
+        cursor, text = await self._eval(_SCAN, [], *arguments)
         return cursor, text.splitlines()
 
     async def _eval(self, script: bytes, keys: list[bytes], *arguments: bytes) -> Any:

@@ -23,7 +23,6 @@ class Node:
     :param redis_host: Where Redis is.
     :ivar id: Its hexadecimal name, which it keeps across restarts.
     :ivar addresses: Where other nodes reach this machine, the best first.
-    :ivar one_machine: Whether the other nodes may be on this machine too.
     """
 
     def __init__(
@@ -35,7 +34,8 @@ class Node:
             guard.settings.public_address or bound,
             key=lambda address: (is_loopback(address), ":" in address),
         )
-        self.one_machine = (
+        # Whether the other nodes may be on this machine too.
+        self._one_machine = (
             redis_host == "localhost"
             or is_loopback(redis_host)
             or (bool(bound) and all(map(is_loopback, bound)))
@@ -62,9 +62,13 @@ class Node:
             return outer
         if not is_loopback(host):
             return host
-        if self.one_machine and all(map(is_loopback, self.addresses)):
+        if self._one_machine and all(map(is_loopback, self.addresses)):
             return host
         return next((a for a in self.addresses if (":" in a) == (":" in host)), None)
+
+    def reaches(self, host: str) -> bool:
+        """Say whether an address that another node has shared is of any use here."""
+        return self._one_machine or not is_loopback(host)
 
     def maps(self, inner: str, outer: str) -> bool:
         """Say whether ``--map-address`` turns *inner* into *outer* here too."""

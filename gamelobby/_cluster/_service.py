@@ -11,18 +11,17 @@ from twisted.internet.defer import CancelledError, Deferred
 from twisted.internet.task import deferLater
 from twisted.logger import Logger
 
-from gamelobby._cluster._conversation import Conversation, RedisClock
+from gamelobby._cluster._exchange import Exchange
 from gamelobby._cluster._node import Node
-from gamelobby._cluster._replica import Replica
 from gamelobby._cluster._settings import ClusterSettings
 from gamelobby.errors import ConfigError, Unreachable
 from gamelobby.interfaces import Health
+from gamelobby.lobby import Lobby
 from gamelobby.text import printable
 from gamelobby.tools import BasePart, Bounded, Faults, cancel
 
 if TYPE_CHECKING:
     from gamelobby._cluster._link import Link
-    from gamelobby.lobby import Lobby
 
 _log = Logger()
 
@@ -36,11 +35,11 @@ class Cluster(BasePart, Service):
     """
     The service that shares this node's list with others, through Redis.
 
-    It holds one conversation at a time, begins another whenever one fails, and tells
-    the operator how things stand.
+    It holds one link at a time, opens another whenever one fails, and tells the
+    operator how things stand.
     """
 
-    def __init__(self, lobby: "Lobby", settings: ClusterSettings) -> None:
+    def __init__(self, lobby: Lobby, settings: ClusterSettings) -> None:
         if importlib.util.find_spec("txredisapi") is None:
             raise ConfigError(
                 "--redis needs the package txredisapi: install the redis extra"
@@ -55,30 +54,25 @@ class Cluster(BasePart, Service):
                 "This node's own games are not shared:"
                 " give --public-address or --interface"
             )
-        self._replica = Replica(lobby, node)
-        self._clock = RedisClock()
+        self._exchange = Exchange(lobby, node, self._report)
         self._faults = Faults(_log)
         self._task: Deferred[None] | None = None
         self._link: Link | None = None
-        self._conversation: Conversation | None = None
         self._problem: str | None = "connecting"
         # The causes of the present outage that have been logged.
         self._causes: Bounded[str, None] = Bounded(_REMEMBERED_CAUSES)
-        self._unreadable = 0
 
     def startService(self) -> None:
         Service.startService(self)
-        self._replica.start()
+        self._exchange.start()
         self._task = Deferred.fromCoroutine(self._run())
 
     def stopService(self) -> Deferred[None]:
         Service.stopService(self)
-        self._replica.stop()
+        self._exchange.stop()
         assert self._task is not None
-        patience = _GOODBYE_SECONDS if self._conversation else 0
+        patience = _GOODBYE_SECONDS if self._link else 0
         timer = self._reactor.callLater(patience, self._task.cancel)
-        if self._conversation:
-            self._conversation.finish()
         return self._task.addBoth(lambda _: cancel(timer))
 
     async def first_to(self, deed: str, seconds: float) -> bool:
@@ -94,25 +88,17 @@ class Cluster(BasePart, Service):
 
     async def _run(self) -> None:
         while self.running:
-            await self._converse()
+            await self._use_one_link()
             if self.running:
                 await deferLater(self._reactor, _RETRY_SECONDS)
 
-    async def _converse(self) -> None:
+    async def _use_one_link(self) -> None:
         # Importing txredisapi installs the reactor, so it waits until now.
         from gamelobby._cluster._link import Link
 
         self._link = Link(self._reactor, self._address, self._trust_root, self._prefix)
-        self._conversation = Conversation(
-            self._reactor,
-            self._link,
-            self._replica,
-            self._clock,
-            self._report,
-            self._count_unreadable,
-        )
         try:
-            await self._conversation.run()
+            await self._exchange.run(self._link)
         except CancelledError:
             pass
         except Unreachable as error:
@@ -120,7 +106,8 @@ class Cluster(BasePart, Service):
         except Exception:
             self._faults.report("talking to Redis")
             self._report("an error here")
-        self._link = self._conversation = None
+        self._link.close()
+        self._link = None
 
     def _report(self, problem: str | None) -> None:
         if not self.running:
@@ -134,9 +121,6 @@ class Cluster(BasePart, Service):
                 "Redis is unavailable ({why}); serving what is known", why=problem
             )
         self._problem = problem
-
-    def _count_unreadable(self) -> None:
-        self._unreadable += 1
 
     def health(self) -> Health:
         if self._problem is None:
@@ -152,5 +136,7 @@ class Cluster(BasePart, Service):
             "gamelobby_redis_up", "Whether this node is in step.", self._problem is None
         )
         yield CounterMetricFamily(
-            "gamelobby_redis_unreadable_records", "Records skipped.", self._unreadable
+            "gamelobby_redis_unreadable_records",
+            "Records skipped.",
+            self._exchange.unreadable,
         )

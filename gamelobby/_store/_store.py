@@ -1,11 +1,10 @@
 """Keeping the state file in step with memory, without making the reactor wait."""
 
 import json
+import shutil
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
-from functools import partial
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,10 @@ from twisted.application.service import Service
 from twisted.internet.defer import Deferred, DeferredLock
 from twisted.logger import Logger
 
-from gamelobby._store._contents import Contents
-from gamelobby._store._database import Damaged, Row
-from gamelobby._store._file import Changed, StateFile, write_backup
-from gamelobby._store._tables import SavedRecords, Table, Take, offer
-from gamelobby.errors import CommandError, ConfigError
+from gamelobby._store import _file
+from gamelobby._store._file import Damaged, Row
+from gamelobby._store._records import Item, SavedRecords, Stored
+from gamelobby.errors import CommandError
 from gamelobby.tools import BasePart, Faults, Health, Periodic, in_thread
 
 _log = Logger()
@@ -32,8 +30,6 @@ _FLUSH_SECONDS = 1
 _PATIENCE_SECONDS = 1
 _LAST_PATIENCE_SECONDS = 10
 
-_FILE_TROUBLE = (sqlite3.Error, OSError, ConfigError, Changed, Damaged)
-
 
 class Store(BasePart, Service):
     """
@@ -41,85 +37,73 @@ class Store(BasePart, Service):
     changes once a second, on a thread.
 
     Memory is the truth, and the file only a copy. So nothing is queued during
-    trouble: after any, the store writes everything again.
-
-    :ivar whole: Whether what was read can be all that the last run saved.
-    :ivar before_write: Functions to call before each write, with true for the last.
+    trouble: after any, and at a stop, the store writes everything again.
     """
 
     def __init__(self, reactor: Any, wall: Callable[[], float], folder: Path) -> None:
         self.path = folder / FILE_NAME
-        self.whole = False
-        self.before_write: list[Callable[[bool], object]] = []
         self._reactor = reactor
         self._wall = wall
-        self._file = StateFile(self.path)
-        self._tables: dict[str, Table[Any]] = {}
+        # Records that nobody asks for, as of a protocol that is switched off, stay too.
+        self._kinds: dict[str, SavedRecords] = defaultdict(SavedRecords)
         self._lock = DeferredLock()
         self._timer = Periodic(reactor, _FLUSH_SECONDS, self._flush_soon)
         self._faults = Faults(_log)
         self._problem = ""
         self._writes = self._failures = 0
-        # The records that nobody has asked for, such as those of a protocol that is
-        # switched off. They are kept. This is None until the file has been read.
-        self._unclaimed: Contents | None = None
-        self._started_blind = self._has_bad_records = False
-        # Whether the file holds all that memory does, but for the tables' changes.
+        # Whether the file holds all that memory does, but for the records' changes.
         self._in_step = False
-        self._read()
+        self._has_read = self._has_copied = self._started_unread = False
+        try:
+            self._load(_file.read(self.path, _LAST_PATIENCE_SECONDS))
+            self._in_step = self.path.exists() and not self._has_copied
+        except (sqlite3.Error, OSError) as error:
+            self._failed(error)
+            self._started_unread = True
 
     # Reading
 
-    def _read(self) -> None:
-        try:
-            self._unclaimed = self._file.read(_LAST_PATIENCE_SECONDS)
-        except (sqlite3.Error, OSError) as error:
-            self._failed(error)
-            self._started_blind = True
-        else:
-            self.whole = self._unclaimed is not None
-            self._in_step = self.whole and self.path.exists()
-            self._unclaimed = self._unclaimed or Contents()
+    def _load(self, rows: Iterable[Any]) -> None:
+        skew = self._skew()
+        for kind, key, deadline, text in rows:
+            try:
+                json.loads(text)
+                item = Stored(text), None if deadline is None else deadline - skew
+                self._kinds[str(kind)].items.setdefault(str(key), item)
+            except (ValueError, TypeError):
+                self.keep_damaged_copy()
+        self._has_read = True
 
     def records(
         self, kind: str, encode: Callable[[Any], object] | None = None
     ) -> SavedRecords:
         """Return the records of one kind. *encode* turns a value into plain data."""
-        records = SavedRecords(partial(self.restore, kind), encode)
-        self.follow(kind, records.table)
-        return records
+        self._kinds[kind].encode = encode
+        return self._kinds[kind]
 
-    def follow(self, kind: str, table: Table[Any]) -> None:
-        """Save the records of one kind from now on."""
-        self._tables[kind] = table
-
-    def restore(self, kind: str, take: Take) -> None:
-        """Call *take* with the key, value and deadline of each saved record, once."""
-        if self._unclaimed and offer(self._decoded(self._unclaimed.take(kind)), take):
-            self._in_step = False
-
-    def _decoded(self, rows: Iterable[Row]) -> Iterator[tuple[str, Any, float | None]]:
-        skew = self._skew()
-        for _, key, deadline, text in rows:
-            try:
-                due = None if deadline is None else deadline - skew
-                record = str(key), json.loads(text), due
-            except (ValueError, TypeError):
-                self._found_bad_record()
-            else:
-                yield record
-
-    def _found_bad_record(self) -> None:
-        if not self._has_bad_records:
-            self._has_bad_records, self.whole, self._in_step = True, False, False
-            copy = "no copy could be kept"
-            with suppress(OSError):
-                copy = f"a copy is in {self._file.keep_a_copy().name}"
+    def keep_damaged_copy(self) -> None:
+        """Copy the file aside, once, because a record in it cannot be read."""
+        if not self._has_copied:
+            self._has_copied = True
             _log.warn(
-                "{path} is damaged; using the records that can be read, and {copy}",
+                "{path} is damaged; using the records that can be read",
                 path=str(self.path),
-                copy=copy,
             )
+            try:
+                shutil.copy(self.path, _file.name_for_damaged(self.path))
+            except OSError:
+                self._started_unread = True
+
+    def loss(self) -> str:
+        """Say why some saved state may be missing, and what to do. Or return ``""``."""
+        if self._started_unread:
+            return "the saved state could not be read; restart to load it"
+        if copies := _file.damaged_copies(self.path):
+            return (
+                "the saved state was damaged; restore a backup if anything is missing,"
+                f" and take {copies[0].name} out of the state folder"
+            )
+        return ""
 
     def _skew(self) -> float:
         """Return what to add to a time on the reactor's clock to get Unix time."""
@@ -130,6 +114,8 @@ class Store(BasePart, Service):
 
     def startService(self) -> None:
         Service.startService(self)
+        if loss := self.loss():
+            _log.warn("No backup can be made, since {loss}", loss=loss)
         self._timer.start()
 
     def stopService(self) -> Deferred[None]:
@@ -140,24 +126,25 @@ class Store(BasePart, Service):
     def write_now(self) -> bool:
         """Write on this thread, which is for start-up only. Say whether it worked."""
         try:
-            self._succeeded(self._next_job(_PATIENCE_SECONDS)())
+            if self._has_read:
+                self._succeeded(self._next_job(_PATIENCE_SECONDS)())
         except Exception as error:
             self._failed(error)
         return not self._problem
 
     async def backup(self, path: Path) -> None:
         """
-        Write the state as it is now to a new file, which replaces any at *path*.
+        Write the state as it is in memory to a new file, which replaces any at *path*.
 
-        The copy is made from memory, so it is whole even if the state file is not.
-
-        :raises OSError, CommandError: If it cannot be written.
+        :raises OSError, CommandError: If it cannot be written, or if it might replace
+            a better one.
         """
         if path.resolve() == self.path.resolve():
             raise CommandError(f"{path} is the state file itself")
-        self._call_hooks()
+        if loss := self.loss():
+            raise CommandError(f"no backup was made, since {loss}")
         try:
-            await in_thread(self._reactor, write_backup, path, self._snapshot())
+            await in_thread(self._reactor, _file.write_backup, path, self._everything())
         except sqlite3.Error as error:
             raise CommandError(f"cannot write {path}: {error}") from None
 
@@ -165,24 +152,28 @@ class Store(BasePart, Service):
         if not self._lock.locked:
             self._lock.run(self._flush, _PATIENCE_SECONDS)
 
-    async def _flush(self, patience: float) -> None:
-        was_in_step = self._in_step
+    async def _flush(self, patience: float) -> bool:
+        """Bring the file up to date, and say whether that worked."""
         try:
+            if not self._has_read:
+                # What could not be read at start-up is kept for the next one.
+                self._load(
+                    await in_thread(self._reactor, _file.read, self.path, patience)
+                )
             self._succeeded(await in_thread(self._reactor, self._next_job(patience)))
         except Exception as error:
+            was_in_step = self._in_step
             self._failed(error)
-            if was_in_step and isinstance(error, Changed | Damaged):
+            if was_in_step and isinstance(error, Damaged):
                 await self._flush(patience)
+        return not self._problem
 
     async def _flush_last(self) -> None:
-        # Damage is looked for now, since this is the last chance to mend it.
-        verify = partial(self._file.verify, _PATIENCE_SECONDS, thoroughly=True)
-        try:
-            await in_thread(self._reactor, verify)
-        except _FILE_TROUBLE:
-            self._in_step = False
-        await self._flush(_LAST_PATIENCE_SECONDS)
-        if self._problem:
+        # The changes go first, since they need less room on the disk. Writing
+        # everything then mends any damage that has gone unnoticed.
+        saved = await self._flush(_PATIENCE_SECONDS)
+        self._in_step = False
+        if not await self._flush(0 if saved else _LAST_PATIENCE_SECONDS) and not saved:
             _log.error(
                 "Stopping without saving ({why}); the changes since the last write"
                 " to {path} are lost",
@@ -190,78 +181,45 @@ class Store(BasePart, Service):
                 path=str(self.path),
             )
 
-    def _call_hooks(self) -> None:
-        for hook in self.before_write:
-            hook(not self.running)
-
     def _next_job(self, patience: float) -> Callable[[], bool]:
         """Return the work that brings the file up to date, and says if it wrote."""
-        self._call_hooks()
-        changes = []
-        for kind, table in self._tables.items():
-            if table.changes:
-                changes.append((kind, table, table.changes))
-                table.changes = {}
-        if self._in_step:
-            return partial(self._update, changes, self._skew(), patience)
-        return partial(self._rewrite, self._snapshot(), patience)
+        changes = {}
+        for kind, records in self._kinds.items():
+            if records.changes:
+                changes[kind], records.changes = records.changes, {}
+        in_step = self._in_step
+        rows = self._rows(changes, self._skew()) if in_step else self._everything()
 
-    def _snapshot(self) -> Iterator[Row]:
-        """Return every record as it is now. The encoding is left to the reader."""
-        skew, tables = self._skew(), self._tables.items()
-        return chain(
-            self._unclaimed.rest() if self._unclaimed else (),
-            *(self._rows(k, table, table.everything(), skew) for k, table in tables),
-        )
+        def write() -> bool:
+            if not in_step:
+                _file.rewrite(self.path, rows, patience)
+            elif not _file.has_content(self.path):
+                raise Damaged("the file was removed or emptied")
+            elif changes:
+                _file.update(self.path, rows, patience)
+            return bool(changes) or not in_step
 
-    # These three run on the writing thread.
+        return write
 
-    def _update(
-        self,
-        changes: list[tuple[str, Table[Any], dict[Any, Any]]],
-        skew: float,
-        patience: float,
-    ) -> bool:
-        if not changes:
-            self._file.verify()
-            return False
-        with self._file.updating(patience) as transaction:
-            for kind, table, items in changes:
-                deleted: list[str] = []
-                transaction.put(self._rows(kind, table, items.items(), skew, deleted))
-                transaction.delete(kind, deleted)
-        return True
-
-    def _rewrite(self, rows: Iterable[Row], patience: float) -> bool:
-        if self._unclaimed is None:
-            # What could not be read at start-up is kept for the next one.
-            self._unclaimed = self._file.read(patience) or Contents()
-            rows = chain(self._unclaimed.rest(), rows)
-        self._file.rewrite(rows, patience)
-        return True
+    def _everything(self) -> Iterator[Row]:
+        kinds = {kind: records.items.copy() for kind, records in self._kinds.items()}
+        return self._rows(kinds, self._skew())
 
     def _rows(
-        self,
-        kind: str,
-        table: Table[Any],
-        items: Iterable[tuple[Any, Any]],
-        skew: float,
-        deleted: list[str] | None = None,
+        self, kinds: Mapping[str, Mapping[str, Item | None]], skew: float
     ) -> Iterator[Row]:
-        """Encode *items*. The keys of those that yield no row go into *deleted*."""
-        for key, item in items:
-            name = str(key).encode(errors="replace").decode()
-            if item is not None:
+        """Encode records, on the thread that reads the result."""
+        for kind, items in kinds.items():
+            text_of = self._kinds[kind].text_of
+            for key, item in items.items():
+                due = text = None
                 try:
-                    deadline, text = table.encode(item)
-                    due = None if deadline is None else deadline + skew
+                    if item is not None:
+                        due = None if item[1] is None else item[1] + skew
+                        text = text_of(item[0])
                 except Exception:
                     self._faults.report(f"saving a record of the kind {kind}")
-                else:
-                    yield kind, name, due, text
-                    continue
-            if deleted is not None:
-                deleted.append(name)
+                yield kind, key.encode(errors="replace").decode(), due, text
 
     # Telling the operator
 
@@ -272,8 +230,6 @@ class Store(BasePart, Service):
         self._problem, self._in_step = "", True
 
     def _failed(self, error: Exception) -> None:
-        if not isinstance(error, _FILE_TROUBLE):
-            self._faults.report("saving state")
         self._failures += 1
         self._in_step = False
         if not self._problem:
@@ -286,18 +242,15 @@ class Store(BasePart, Service):
         match error:
             case OSError():
                 self._problem = error.strerror or "no access"
-            case sqlite3.Error() | Changed() | Damaged():
+            case sqlite3.Error() | Damaged():
                 self._problem = str(error)
             case _:
+                self._faults.report("saving state")
                 self._problem = "see the log"
 
     def health(self) -> Health:
-        if self._problem:
-            return Health("degraded", f"cannot save: {self._problem}")
-        if self._started_blind:
-            why = "the saved state could not be read; restart to load it"
-            return Health("degraded", why)
-        return Health()
+        detail = f"cannot save: {self._problem}" if self._problem else self.loss()
+        return Health("degraded", detail) if detail else Health()
 
     def metrics(self) -> Iterable[Metric]:
         yield GaugeMetricFamily(

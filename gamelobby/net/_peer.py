@@ -80,13 +80,15 @@ class Visitor(Peer):
     """A peer that came through the site. It stands for one connection, and no other."""
 
     __slots__ = ()
-    __eq__ = object.__eq__
     __hash__ = object.__hash__
 
     def __init__(self, guard: Guard, host: str | None, port: int, local: str) -> None:
         super().__init__(guard, (host or "", port), local)
         self.origin = self.origin or UNIDENTIFIED.origin
         self._view = guard.view(guard.visitor(self.host), local)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
 
     @property
     def trusted(self) -> bool:

@@ -37,6 +37,11 @@ class Claim:
     deadline: float
 
     @property
+    def maker(self) -> str:
+        """The name of the node that made the claim."""
+        return self.node.partition("/")[0]
+
+    @property
     def hosted(self) -> bool:
         """Whether the game runs in the process of the node that made the claim."""
         _, translated, address = self.node.partition("/")
@@ -70,18 +75,9 @@ class Slot:
 class Event(Enum):
     """What has happened to a claim."""
 
-    #: It was made, and its game is new to the registry.
-    ADDED = auto()
-    #: It was made or replaced, on a game that was there already.
+    #: It was made or replaced.
     MADE = auto()
-    #: Its slot's only claim was replaced, with the same node and the same listing
-    #: but for the player count and the status.
-    REFRESHED = auto()
-    #: This node took back its own claim.
-    WITHDRAWN = auto()
+    #: It ran out, was taken back, or was put out by a limit or a rule of this node.
+    ENDED = auto()
     #: This node decided that the game is gone, whoever claims it.
     REMOVED = auto()
-    #: A limit or a rule of this node put it out. Another node's claim still holds.
-    SHUT_OUT = auto()
-    #: It ran out, or another node ended it.
-    ENDED = auto()

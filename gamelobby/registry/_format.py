@@ -5,12 +5,10 @@ Bytes are written as Latin-1, which JSON carries unharmed.
 """
 
 import sys
-from collections.abc import ItemsView, Iterator, Mapping
-from functools import lru_cache
 from typing import Any, TypeVar
 
 from gamelobby._guard import is_canonical
-from gamelobby.registry._listing import Detail, Listing, capped
+from gamelobby.registry._listing import Listing, capped
 from gamelobby.tools import interned
 
 T = TypeVar("T")
@@ -52,7 +50,7 @@ def from_json(fields: Any) -> Listing:
             max_players=_exactly(int, fields["max_players"]),
             verified=_exactly(bool, fields["verified"]),
             hidden=_exactly(bool, fields["hidden"]),
-            details=_details(fields["details"]),
+            details={sys.intern(k): v for k, v in fields["details"].items()},
             data=interned(fields["data"].encode("latin-1")),
         )
     except (LookupError, TypeError, AttributeError, OverflowError):
@@ -67,49 +65,3 @@ def _exactly(kind: type[T], value: Any) -> T:
     if type(value) is not kind:
         raise TypeError
     return value
-
-
-def _details(details: dict[str, Any]) -> Mapping[str, Detail]:
-    try:
-        return _shared_details(**details)
-    except TypeError:  # Lists and dicts cannot be looked up in a cache.
-        return dict(details.items())
-
-
-@lru_cache(1024, typed=True)
-def _shared_details(**details: Any) -> Mapping[str, Detail]:
-    """Return one copy of details that many listings are likely to have."""
-    return _CompactDetails(_positions(*details), tuple(details.values()))
-
-
-@lru_cache(64)
-def _positions(*keys: str) -> dict[str, int]:
-    return {key: position for position, key in enumerate(keys)}
-
-
-class _CompactDetails(Mapping[str, Detail]):
-    """
-    Details that share their keys with those of other listings. As a dict, a Torque
-    server's would take more memory than all the rest of its listing.
-    """
-
-    __slots__ = ("_positions", "_values")
-
-    def __init__(self, positions: dict[str, int], values: tuple[Detail, ...]) -> None:
-        self._positions = positions
-        self._values = values
-
-    def __getitem__(self, key: str) -> Detail:
-        return self._values[self._positions[key]]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._positions)
-
-    def __len__(self) -> int:
-        return len(self._values)
-
-    def items(self) -> ItemsView[str, Detail]:
-        return dict(zip(self._positions, self._values, strict=True)).items()
-
-    def __repr__(self) -> str:
-        return repr(dict(self))

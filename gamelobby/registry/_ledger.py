@@ -99,7 +99,7 @@ class Ledger:
             self._policy.note(listing, refusal, game)
             # The server may have switched from a game that is allowed.
             if slot and (outdated := slot.claim(claim.node)):
-                self._end(slot, [outdated], Event.SHUT_OUT, filled(refusal, game))
+                self._end(slot, [outdated], Event.ENDED, filled(refusal, game))
             return None
         if slot is None and not self._make_room(claim):
             return None
@@ -123,7 +123,7 @@ class Ledger:
         changed = before.players != after.players or before.status != after.status
         if changed and slot.id not in self.hidden:
             self.index.change(slot.id, before, after)
-        self.claim_changed.tell(slot, claim, Event.REFRESHED)
+        self.claim_changed.tell(slot, claim, Event.MADE)
 
     def restore(self, id: int, claim: Claim) -> None:
         """
@@ -159,7 +159,7 @@ class Ledger:
         self._mark(slot)
         self._deadlines.set(id, claim.deadline)
         self._show(slot, None, claim.node == HERE, news=not restored)
-        self.claim_changed.tell(slot, claim, Event.ADDED)
+        self.claim_changed.tell(slot, claim, Event.MADE)
 
     # Ending claims
 
@@ -174,7 +174,7 @@ class Ledger:
             if reason:
                 self._policy.note(slot.listing, reason, detail)
             reason = filled(reason or reasons.WITHDRAWN, detail)
-            self._end(slot, [claim], Event.WITHDRAWN, reason)
+            self._end(slot, [claim], Event.ENDED, reason)
 
     def forget(self, slot: Slot, claim: Claim) -> None:
         """End a claim on another node's word."""
@@ -185,7 +185,7 @@ class Ledger:
     def _evict(self, slot: Slot, reason: Reason, detail: str = "") -> None:
         """Remove a listing for a reason that need not hold on other nodes."""
         self._policy.note(slot.listing, reason, detail)
-        self._end(slot, slot.claims, Event.SHUT_OUT, filled(reason, detail))
+        self._end(slot, slot.claims, Event.ENDED, filled(reason, detail))
 
     def _expire(self, id: int) -> None:
         slot = self.by_id[id]

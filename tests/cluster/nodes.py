@@ -1,4 +1,11 @@
-"""Simulated servers that share a simulated Redis."""
+"""
+Simulated servers that share a simulated Redis. To use them elsewhere::
+
+    redis = Redis(net, monkeypatch)
+    node = Node(net, redis, tmp_path, 1, "--potato-rooms=2", potato=True, world=World())
+
+``node.server`` is then the kit's server, and ``node.address`` its public address.
+"""
 
 import attrs
 
@@ -7,15 +14,18 @@ from tests.store.disk import crash
 from tests.support import Socket, game
 
 EXPIRY = 60
+# Within this time, each node has written everything again.
+ROUND = 16
 
 
 class Node:
-    def __init__(self, net, redis, folder, number, *options):
-        self.net, self.redis = net, redis
+    def __init__(self, net, redis, folder, number, *options, potato=False, world=None):
+        self.net, self.redis, self.world = net, redis, world
         self.address = f"198.18.9.{number}"
         self.state = folder / str(number) / "state.sqlite"
         self.options = [
-            *("--no-potato", "--no-torque", "--no-http", "--no-bundled-levels"),
+            *(() if potato else ("--no-potato", "--no-http", "--no-bundled-levels")),
+            *("--no-torque", f"--public-address={self.address}"),
             *("--redis=redis://localhost", f"--ogc-expiry={EXPIRY}"),
             f"--state-dir={self.state.parent}",
             *options,
@@ -23,9 +33,12 @@ class Node:
         self.start()
 
     def start(self):
-        self.server = self.net.serve(*self.options, address=self.address)
+        self.server = self.net.serve(
+            *self.options, address=self.address, world=self.world
+        )
         self.admin, self.registry = self.server.admin, self.server.registry
-        self.guard = self.server._assembly.lobby.guard
+        self.lobby = self.server._assembly.lobby
+        self.guard = self.lobby.guard
         self.cluster = self.server._assembly.parts["redis"]
 
     def crash(self):
@@ -58,7 +71,7 @@ class Node:
         listings = [self.registry.get(id, hidden=True) for id in ids]
         return {(each.host, each.name.decode()): each.players for each in listings}
 
-    def orders(self):
+    def rules(self):
         guard = self.guard
         return {
             **{("ban", str(b.network.network_address)): b.reason for b in guard.bans},

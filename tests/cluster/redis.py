@@ -1,8 +1,7 @@
 """
 A Redis in memory, behind the methods of ``Link``.
 
-It keeps the rules by which the real scripts order and publish records. Those scripts,
-and their bounds, are tested on a real Redis in tests/e2e.
+The real scripts are tested on a real Redis, in tests/e2e.
 """
 
 import json
@@ -12,7 +11,6 @@ from functools import partial
 from twisted.internet.task import deferLater
 
 from gamelobby._cluster import _link
-from gamelobby._cluster._record import IMPOSSIBLE_LEAD
 from gamelobby.errors import Unreachable
 
 
@@ -20,17 +18,18 @@ class Redis:
     """
     :ivar cut_off: The addresses of the nodes that cannot reach it.
     :ivar skew: How far its clock is ahead of the nodes'.
+    :ivar evicting: Whether it drops each record as soon as it is stored.
     """
 
     def __init__(self, net, monkeypatch, seed=0):
         self.net, self.dice = net, random.Random(seed)
         self.cut_off, self.links, self.skew = set(), [], 1e9
-        self.written = 0
+        self.evicting = False
         self.flush()
         monkeypatch.setattr(_link, "Link", partial(Link, self))
 
     def flush(self):
-        self.lines, self.firsts, self.epoch = {}, {}, None
+        self.lines, self.firsts = {}, {}
 
     def restart(self):
         self.flush()
@@ -79,32 +78,16 @@ class Link:
         if self in self.redis.links:
             self.redis.links.remove(self)
 
-    async def beat(self, new_epoch):
-        await self.travel()
-        self.redis.epoch = self.redis.epoch or new_epoch
-        self.redis.publish(b"")
-        reply = self.redis.time(), self.redis.epoch
-        await self.travel()
-        return reply
-
     async def write(self, sender, records):
         await self.travel()
-        redis, published, winners = self.redis, [], []
-        redis.written += len(records)
-        for name, line in records:
-            old, impossible = redis.get(name), redis.time() + IMPOSSIBLE_LEAD
-            if (
-                old
-                and json.loads(line)["stamp"] < json.loads(old)["stamp"] < impossible
-            ):
-                winners.append(old)
-            else:
-                redis.lines[name] = line
-                published.append(line)
-        if published:
-            redis.publish(b"\n".join([sender, *published]))
+        redis = self.redis
+        redis.lines.update(records)
+        if redis.evicting:
+            redis.lines.clear()
+        redis.publish(b"\n".join([sender, *(line for _, line in records)]))
+        time = redis.time()
         await self.travel()
-        return 0, winners
+        return time, False
 
     async def scan(self, cursor, count):
         """The cursor is the last name seen. Pieces are small, to let changes in."""

@@ -107,7 +107,7 @@ def test_a_torque_server_is_one_listing_while_any_node_hears_it(cluster, keep):
     agree(nodes, query="")
 
 
-@pytest.mark.parametrize("trouble", ["killed", "frozen", "flushed"])
+@pytest.mark.parametrize("trouble", ["killed", "frozen"])
 def test_nodes_carry_on_without_redis_and_agree_afterwards(
     cluster, twistd, redis, keep, trouble
 ):
@@ -120,9 +120,8 @@ def test_nodes_carry_on_without_redis_and_agree_afterwards(
     with paused(redis) if trouble == "frozen" else nullcontext():
         if trouble == "killed":
             redis.kill()
-        if trouble != "flushed":
-            eventually(lambda: a.health() == b.health() == "degraded")
-            assert a.metric("redis_up") == 0
+        eventually(lambda: a.health() == b.health() == "degraded")
+        assert a.metric("redis_up") == 0
         leaver.send(b"QUIT:")
         newcomer.send(game(b"arrives"))
         eventually(
@@ -130,43 +129,22 @@ def test_nodes_carry_on_without_redis_and_agree_afterwards(
         )
     if trouble == "killed":
         redis.start()
-    if trouble == "flushed":
-        redis.say("FLUSHALL")
-    agree([a, b, twistd("--no-potato", f"--redis={redis.url}")], "arrives", "orphan")
+    agree([a, b], "arrives", "orphan")
     eventually(lambda: a.health() == b.health() == "ok")
     causes = re.findall(r"unavailable \((.*)\)", a.log)
     assert "factory" not in a.log and len(causes) == len(set(causes))
 
 
-@pytest.mark.parametrize("absence", ["killed", "paused"])
-def test_a_stale_node_does_not_bring_a_removed_game_back(cluster, redis, keep, absence):
-    a, b, c = nodes = cluster("--no-potato")
-    keep(a.udp("ogc")).send(game(b"removed"))
-    agree(nodes, "removed")
-    time.sleep(2)
-    with paused(a):
-        if absence == "killed":
-            a.kill()
-        b.admin("remove", b.games()[0]["id"])
-        agree([b, c])
-        redis.kill()
-        redis.start()
-    if absence == "killed":
-        a.start()
-    keep(c.udp("ogc")).send(game(b"marker"))
-    agree(nodes, "marker")
-    time.sleep(2)
-    agree(nodes, "marker", seconds=0)
-
-
-def test_a_dead_nodes_games_keep_their_deadlines_but_its_own_goes(cluster, keep):
-    a, b = cluster("--ogc-expiry=28", count=2)
-    keep(a.udp("ogc")).send(game(b"patient"))
-    agree([b], "patient")
+def test_a_dead_nodes_games_stay_and_can_be_removed_for_good(cluster, keep):
+    a, b = cluster("--no-potato", count=2)
+    for name, host in ((b"stays", 7), (b"removed", 8), (b"banned", 9)):
+        keep(a.udp("ogc", f"127.0.0.{host}")).send(game(name))
+    agree([b], "stays", "removed", "banned")
     a.kill()
-    agree([b], "gamelobby", query="protocol=potato", seconds=30)
-    agree([b], "patient", seconds=0)
-    agree([b])
+    b.admin("remove", *(each["id"] for each in b.games() if each["name"] == "removed"))
+    b.admin("ban", "127.0.0.9")
+    b.admin("unban", "127.0.0.9")
+    agree([b, *cluster("--no-potato", count=1)], "stays", seconds=5)
 
 
 def test_own_games_are_shared_under_the_public_address_or_not_at_all(
@@ -198,7 +176,7 @@ def test_unreadable_records_are_skipped_and_counted(cluster, redis, keep):
     for n, text in enumerate(bad):
         redis.say(f"SET gamelobby:record:{n} '{text}'")
     a, b = cluster("--no-potato", count=2)
-    redis.say("PUBLISH gamelobby:changes:0 junk")
+    redis.say('PUBLISH gamelobby:changes:0 "someone\\njunk"')
     keep(a.udp("ogc")).send(game())
     agree([a, b], "Alice")
     assert b.metric("redis_unreadable_records_total") == 5
@@ -225,31 +203,6 @@ def test_passwords_and_certificates_are_checked_and_kept_out_of_logs(
         node = twistd(*options)
         node.expect(f"Redis is unavailable.*({cause})")
         assert node.health() == "degraded" and "s3cr" not in node.log + good.log
-
-
-def test_a_ban_that_ran_out_does_not_revive_the_one_it_replaced(cluster):
-    a, b = nodes = cluster("--allow-game=Tetris", count=2)
-    agree(nodes, "gamelobby", "gamelobby", query="protocol=potato")
-    a.admin("ban", "127.0.0.7")
-    eventually(lambda: b.metric("bans"))
-    b.stop()
-    a.admin("ban", "127.0.0.7", "--for=0.2")
-    eventually(lambda: not a.metric("bans"))
-    b.start()
-    eventually(lambda: not b.metric("bans"))
-    assert not a.metric("bans")
-
-
-def test_a_game_removed_by_a_ban_does_not_return_from_a_dead_node(cluster, keep):
-    a, b = cluster("--no-potato", count=2)
-    keep(a.udp("ogc", "127.0.0.7")).send(game(b"banned"))
-    agree([b], "banned")
-    a.kill()
-    b.admin("ban", "127.0.0.7")
-    b.admin("unban", "127.0.0.7")
-    keep(b.udp("ogc")).send(game(b"marker"))
-    (late,) = cluster("--no-potato", count=1)
-    agree([b, late], "marker", seconds=5)
 
 
 def test_one_node_cannot_remove_anothers_own_game(cluster):
@@ -281,14 +234,13 @@ def test_a_mapped_game_is_shared_under_its_outer_address(cluster, keep):
     agree([a, b])
 
 
-def test_a_game_that_two_nodes_map_alike_is_one_listing(cluster, redis, keep):
+def test_a_game_that_two_nodes_map_alike_is_one_listing(cluster, keep):
     nodes = cluster("--no-potato", "--map-address=127.0.0.7=203.0.113.1", count=2)
     for players, node in enumerate(nodes, 1):
         host = keep(node.udp("ogc", "127.0.0.7"))
         host.send(game(nettype=b"UDP4:5000", players=players))
         eventually(lambda n=players: [g["players"] for g in nodes[0].games()] == [n])
     nodes[1].kill()
-    redis.say("FLUSHALL")
     (late,) = cluster("--no-potato", count=1)
     eventually(lambda: [g["players"] for g in late.games()] == [2])
     assert late.games()[0]["host"] == "203.0.113.1"

@@ -1,6 +1,5 @@
 """What the cluster asks of a real Redis: its rights, its memory and its scripts."""
 
-import json
 import os
 import re
 import subprocess
@@ -14,7 +13,6 @@ from tests.support import game, program
 
 MANUAL = Path(__file__).parents[2] / "docs" / "cluster.rst"
 QUIET = ("--no-potato", "--no-torque")
-LONG = b"x" * 200
 
 
 @pytest.fixture
@@ -28,15 +26,6 @@ def count(redis, pattern):
 
 def names(node):
     return sorted(each["name"] for each in node.games())
-
-
-def churn(node, host, number):
-    """Announce games with long names, and quit each, at a pace that loses none."""
-    for n in range(number):
-        host.send(game(b"%d" % n + LONG))
-        host.send(b"QUIT:")
-        if n % 50 == 49:
-            node.health()
 
 
 def test_the_manuals_acl_is_enough_with_a_password_from_a_file_or_a_credential(
@@ -53,7 +42,9 @@ def test_the_manuals_acl_is_enough_with_a_password_from_a_file_or_a_credential(
         f"--redis=redis://gamelobby@{address}",
         f"--redis-password-file={tmp_path / 'password'}",
     )
-    churn(a, host := keep(a.udp("ogc")), 100)
+    host = keep(a.udp("ogc"))
+    host.send(game(b"quits"))
+    host.send(b"QUIT:")
     host.send(game(b"stays"))
     b = twistd(*QUIET, env=os.environ | {"CREDENTIALS_DIRECTORY": str(secrets)})
     eventually(lambda: names(b) == ["stays"])
@@ -64,48 +55,27 @@ def test_the_manuals_acl_is_enough_with_a_password_from_a_file_or_a_credential(
     assert b"user=gamelobby" in redis.say("CLIENT LIST")
 
 
-def test_one_address_holds_only_so_much_of_redis(twistd, redis, keep):
-    node = twistd(*QUIET, f"--redis={redis.url}")
-    churn(node, keep(node.udp("ogc", "127.0.0.7")), 1)
-    churn(node, flooder := keep(node.udp("ogc", "127.0.0.8")), 500)
-    flooder.send(game(b"last"))
-    eventually(lambda: count(redis, f"*{b'last'.hex()}"))
-    eventually(lambda: count(redis, "*:record:* 127.0.0.8 *") == 128 + 1)
-    assert count(redis, "*:record:* 127.0.0.7 *") == 2
-    assert redis.say("ZCARD gamelobby:removed") == b":130\r\n"
+def test_records_expire_with_their_games_and_leave_at_a_quit(twistd, redis, keep):
+    node = twistd(*QUIET, f"--redis={redis.url}", "--ogc-expiry=500")
+    host = keep(node.udp("ogc"))
+    host.send(game())
+    eventually(lambda: count(redis, "*:record:game *") == 1)
+    left = "EVAL \"return redis.call('TTL', redis.call('KEYS', '*:game *')[1])\" 0"
+    assert 400 < int(redis.say(left)[1:]) <= 500
+    host.send(b"QUIT:")
+    eventually(lambda: count(redis, "*:record:game *") == 0)
 
 
-def test_at_maxmemory_removals_give_way_and_bans_still_get_through(twistd, redis, keep):
+def test_a_full_redis_still_carries_games_and_bans(twistd, redis, keep):
     a, b = (twistd(*QUIET, f"--redis={redis.url}") for _ in range(2))
     eventually(lambda: a.health() == b.health() == "ok")
-    churn(a, host := keep(a.udp("ogc", "127.0.0.7")), 10)
-    eventually(lambda: redis.say("ZCARD gamelobby:removed") == b":20\r\n")
     redis.say("CONFIG SET maxmemory 1")
-    host.send(game(b"first"))
-    eventually(lambda: count(redis, f"*{b'first'.hex()}"))
-    assert a.health() == "ok" and count(redis, "*:record:*") <= 20
-    for n in range(100):
-        host.send(game(b"%d" % n + LONG))
-    eventually(lambda: len(b.games()) == 101 and a.health() == "degraded")
+    keep(a.udp("ogc", "127.0.0.7")).send(game())
+    eventually(lambda: names(b) == ["Alice"] and a.health() == "degraded")
     assert "out of memory" in a.admin("status").stdout
     a.admin("ban", "127.0.0.7")
-    eventually(lambda: b.metric("bans") == 1 and count(redis, "*:record:game *") == 0)
-    assert count(redis, "*:record:ban *") == 1
-    redis.say("CONFIG SET maxmemory 0")
-    redis.say("FLUSHALL")
-    eventually(lambda: a.health() == b.health() == "ok")
-
-
-def test_a_record_from_the_future_is_obeyed_but_can_be_replaced(twistd, redis):
-    """This is what is left when Redis's clock is set back."""
-    name = "ban 127.0.0.7/32"
-    record = {"v": 1, "name": name, "stamp": 9e9, "until": None}
-    line = json.dumps(record | {"value": {"reason": "old"}})
-    redis.say(f"SET 'gamelobby:record:{name}' '{line}'")
-    node = twistd(*QUIET, f"--redis={redis.url}")
-    eventually(lambda: node.metric("bans") == 1)
-    node.admin("unban", "127.0.0.7")
-    eventually(lambda: b'"value":null' in redis.say(f"GET 'gamelobby:record:{name}'"))
+    eventually(lambda: b.metric("bans") == 1)
+    assert count(redis, "*:record:[gb]*") == 0
 
 
 FIRSTS = """
@@ -118,15 +88,12 @@ async def main(reactor):
     link = Link(reactor, _parse_url(sys.argv[1]), None, "gamelobby")
     await link.open(print)
     print([await link.first_to(deed, 60) for deed in "aab"])
-    lines = [b'{"stamp":%d,"until":null}' % stamp for stamp in (2, 1)]
-    print(await link.write(b"me", [("ban x", lines[0]), ("ban x", lines[1])]))
 
 react(main)
 """
 
 
-def test_redis_names_the_first_to_ask_and_the_record_that_won(redis):
+def test_redis_names_the_first_to_ask(redis):
     command = [sys.executable, "-c", FIRSTS, redis.url]
     output = subprocess.check_output(command, text=True, timeout=60)
     assert "[True, False, True]" in output
-    assert """(0, [b'{"stamp":2,"until":null}'])""" in output

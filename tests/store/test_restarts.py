@@ -1,13 +1,15 @@
 """What a restart keeps."""
 
+import json
 import shutil
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from gamelobby._guard import Rule
+from gamelobby._guard import Ban, Invitation, Rule, parse_network
 from gamelobby.errors import ConfigError
+from gamelobby.registry import to_json
 from tests.store.disk import ADDRESS, VERSION_1, crash
 from tests.support import Socket, fill, game, games, get, listing
 from tests.torque.engine import BYTES, LIST_ALL, Engine, addresses
@@ -142,6 +144,48 @@ def test_a_version_1_file_opens_whole(net, start, state):
     Socket(net, server, "ogc", "100.1.1.1", 11000).ask(b"QUIT:")
     assert watcher.take() == [b"DELENTRY:2"]
     assert server.registry.publish(listing(), 1) == 4
+
+
+def test_what_release_0_2_added_to_the_file_opens_whole(net, start, state, log):
+    start("--no-potato").stop()
+    rows = [
+        ("listing", "7", 9, {"node": "", "lifetime": 9, "listing": to_json(listing())}),
+        ("listing-update", "7", 500, [3, "play", 500]),
+        ("ban", "100.6.6.6/32", None, {"reason": "spam", "since": 1}),
+        ("denied-game", "doom", None, {"text": "Doom", "since": 1}),
+        ("hidden-name", "[[]clan]*", None, {"text": "[[]clan]*", "since": 1}),
+        ("hidden-name", "c[a4]sino", None, {"text": "c[a4]sino", "since": 1}),
+    ]
+    with closing(sqlite3.connect(state)) as db, db:
+        for *row, value in rows:
+            db.execute(
+                "INSERT INTO records VALUES (?,?,?,?)", (*row, json.dumps(value))
+            )
+    for starts in (1, 2):
+        net.advance(20)
+        server = start("--no-potato")
+        guard = server._assembly.lobby.guard
+        assert server.registry.get(7) == listing(players=3, status=b"play")
+        assert [ban.reason for ban in guard.bans] == ["spam"] and guard.denies(b"doom")
+        assert {rule.text for rule in guard.hidden_names} == {"[clan]*", "c[a4]sino"}
+        assert len(log.containing('"c[a4]sino" now match only brackets')) == starts
+        assert not log.containing("clan")
+        server.stop()
+
+
+def test_what_moderators_did_survives_as_it_was(start):
+    server = start()
+    guard = server._assembly.lobby.guard
+    guard.invitations.add(invitation := Invitation("Zoë", "f00d", 1))
+    guard.hidden_names.add(rule := Rule("[[]x", 2, "Zoë"))
+    guard.bans.add(ban := Ban(parse_network("100.6.6.6"), "spam", 3, by="Zoë"))
+    server.stop()
+    guard = start()._assembly.lobby.guard
+    assert [*guard.invitations, *guard.hidden_names, *guard.bans] == [
+        invitation,
+        rule,
+        ban,
+    ]
 
 
 def test_removals_that_were_owed_or_happen_at_start_up_are_told(net, start):

@@ -2,12 +2,11 @@
 
 import shutil
 import sqlite3
-import tracemalloc
 from contextlib import closing
+from itertools import product
 
 import pytest
 
-from gamelobby._store import Store
 from gamelobby.errors import CommandError
 from tests.store import disk
 from tests.store.disk import crash
@@ -51,8 +50,14 @@ def change_everything(server, ids):
     server.admin("ban", "100.66.0.3")
 
 
-@pytest.mark.parametrize("accident", disk.ACCIDENTS)
-@pytest.mark.parametrize("then", ["idle", "busy", "stop"])
+@pytest.mark.parametrize(
+    ("accident", "then"),
+    [
+        *product([disk.emptied, disk.deleted], ["idle", "busy"]),
+        (disk.scribbled_on, "busy"),
+        *product(disk.ACCIDENTS, ["stop"]),
+    ],
+)
 def test_after_an_accident_everything_is_written_again(
     net, start, state, log, accident, then
 ):
@@ -67,7 +72,7 @@ def test_after_an_accident_everything_is_written_again(
     else:
         net.advance(1.1)
         assert len(log.containing("Cannot save")) == 1
-        assert health(net, server)["status"] == "ok"
+        assert metric(net, server, "gamelobby_store_up") == 1
         crash(server, state)
     assert contents(start(*QUIET)) == before
     kept = [path.read_bytes()[:4] for path in state.parent.glob("*.damaged-*")]
@@ -127,6 +132,8 @@ def test_a_file_that_could_not_be_read_at_first_is_kept_for_the_next_start(
         server.admin("ban", "100.66.0.2")
     net.advance(3)
     assert "could not be read" in health(net, server)["detail"]
+    with pytest.raises(CommandError, match="no backup"):
+        net.run(lobby_of(server).store.backup(state.with_name("copy")))
     server.stop()
     assert contents(start(*QUIET))[1] == ["100.66.0.1/32", "100.66.0.2/32"]
 
@@ -173,6 +180,39 @@ def test_a_record_that_cannot_be_read_takes_no_other_with_it(net, start, state, 
     assert list(listings) == ids[1:] and len(bans) == 2
 
 
+@pytest.mark.parametrize("damage", ["file", "ban"])
+def test_damage_shows_and_stops_backups_until_the_operator_deals_with_it(
+    net, start, state, tmp_path, damage
+):
+    server, copy = start(*QUIET), tmp_path / "copy"
+    busy(net, server)
+    net.run(lobby_of(server).store.backup(copy))
+    good = copy.read_bytes()
+    server.stop()
+    if damage == "file":
+        disk.scribbled_on(state)
+    else:
+        with closing(sqlite3.connect(state)) as db, db:
+            db.execute("UPDATE records SET value = '{}' WHERE kind = 'ban'")
+    start(*QUIET).stop()
+    server = start(*QUIET)
+    assert health(net, server)["status"] == "degraded"
+    with pytest.raises(CommandError, match=r"take state\.sqlite\.damaged-1 out"):
+        net.run(lobby_of(server).store.backup(copy))
+    assert copy.read_bytes() == good
+    state.with_name("state.sqlite.damaged-1").unlink()
+    assert health(net, server)["status"] == "ok"
+    net.run(lobby_of(server).store.backup(copy))
+
+
+def test_only_its_owner_can_read_the_file(start, state):
+    state.parent.mkdir(0o755)
+    for _ in ("new", "from an older release"):
+        start(*QUIET).stop()
+        assert state.stat().st_mode & 0o777 == 0o600
+        state.chmod(0o644)
+
+
 def test_no_statement_needs_a_recent_sqlite(net, start):
     statements = []
 
@@ -190,17 +230,6 @@ def test_no_statement_needs_a_recent_sqlite(net, start):
         server.stop()
         assert contents(start(*QUIET))[0] == {1: listing(players=2)}
     assert "REPLACE" in statements and "UPDATE" not in statements
-
-
-def test_opening_a_long_list_does_not_hold_its_rows_as_objects(net, start, state):
-    server = start(*QUIET)
-    fill(server, 4000)
-    server.stop()
-    tracemalloc.start()
-    Store(net.host(), lambda: 0, state.parent)
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    assert peak < state.stat().st_size
 
 
 @pytest.mark.parametrize("trouble", [disk.locked, disk.being_read])

@@ -37,7 +37,7 @@ def test_the_owner_that_spent_longest_ago_is_forgotten():
 
 def test_a_heavy_user_leaves_some_of_a_shared_rate_to_a_newcomer():
     shared = SharedRate(clock := Clock(), 100, reserve=0.5, modest=1, half_life=5)
-    assert sum(shared.take("heavy") for _ in range(100)) == 51
-    assert shared.take("newcomer", 49)
+    assert sum(shared.take("heavy") for _ in range(100)) == 50
+    assert shared.take("newcomer", 50)
     clock.advance(300)
     assert shared.take("heavy", 99)
