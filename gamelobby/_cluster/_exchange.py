@@ -1,6 +1,5 @@
 """Carrying records to and from Redis, for as long as one link lasts."""
 
-import secrets
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from typing import TYPE_CHECKING
@@ -61,7 +60,7 @@ class Exchange:
             "round": self._games.merge_round,
             "node": self._notices.merge,
         }
-        self._sender = secrets.token_hex(8).encode()
+        self._sender = lobby.random.randbytes(8).hex().encode()
         self._work = cooperator(lobby.reactor)
         self._faults = Faults(_log)
         self._inbox: list[bytes] = []

@@ -1,37 +1,31 @@
 """This node as the others know it: its name, and the addresses of its games."""
 
-import secrets
 import socket
-from collections.abc import Sequence
 
 from gamelobby._guard import (
     HOSTED,
     WILDCARDS,
-    Guard,
     is_canonical,
     is_loopback,
     unmapped,
 )
-from gamelobby._store import Store
+from gamelobby.lobby import Lobby
 
 
 class Node:
     """
     One server's identity in a cluster.
 
-    :param interfaces: The addresses that it listens on, if not all.
     :param redis_host: Where Redis is.
     :ivar id: Its hexadecimal name, which it keeps across restarts.
     :ivar addresses: Where other nodes reach this machine, the best first.
     """
 
-    def __init__(
-        self, guard: Guard, store: Store, interfaces: Sequence[str], redis_host: str
-    ) -> None:
-        self._guard = guard
-        bound = [unmapped(each) for each in interfaces if each not in WILDCARDS]
+    def __init__(self, lobby: Lobby, redis_host: str) -> None:
+        self._guard = lobby.guard
+        bound = [unmapped(each) for each in lobby.interfaces if each not in WILDCARDS]
         self.addresses = sorted(
-            guard.settings.public_address or bound,
+            lobby.guard.settings.public_address or bound,
             key=lambda address: (is_loopback(address), ":" in address),
         )
         # Whether the other nodes may be on this machine too.
@@ -40,16 +34,16 @@ class Node:
             or is_loopback(redis_host)
             or (bool(bound) and all(map(is_loopback, bound)))
         )
-        self.id = self._lasting_id(store)
+        self.id = self._lasting_id(lobby)
 
-    def _lasting_id(self, store: Store) -> str:
+    def _lasting_id(self, lobby: Lobby) -> str:
         """Return the last run's id, unless the state is a copy that runs elsewhere."""
-        place = [socket.gethostname(), str(store.path), *self.addresses]
-        table = store.records("node")
+        place = [socket.gethostname(), str(lobby.store.path), *self.addresses]
+        table = lobby.saved_records("node")
         saved: dict[str, object] = {}
         table.restore(lambda key, value, _: saved.update({key: value}))
         id = saved.get("id") if saved.get("place") == place else None
-        id = id or secrets.token_hex(8)
+        id = id or lobby.random.randbytes(8).hex()
         table.put("id", id)
         table.put("place", place)
         return str(id)

@@ -48,7 +48,7 @@ class Cluster(BasePart, Service):
         self._prefix = settings.redis_prefix
         self._address = settings.read_address()
         self._trust_root = settings.read_trust_root()
-        node = Node(lobby.guard, lobby.store, lobby.interfaces, self._address.host)
+        node = Node(lobby, self._address.host)
         if not node.addresses:
             _log.warn(
                 "This node's own games are not shared:"
