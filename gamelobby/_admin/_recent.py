@@ -145,10 +145,10 @@ class RecentGames(Service):
         game = _Game(id, name, shown(lobby, listing.game), *where, now, listing.players)
         key = _key(game)
         if is_private:
-            return self._forget(key)
-        if (old := self._games.get(key)) and old.most_players > game.most_players:
-            game = game._replace(most_players=old.most_players)
-        self._put(key, game)
+            self._forget(key)
+        else:
+            most = max(game.most_players, (self._games.get(key) or game).most_players)
+            self._put(key, game._replace(most_players=most))
 
     def _put(self, key: str, game: _Game) -> None:
         self._answers.clear()

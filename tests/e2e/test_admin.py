@@ -108,6 +108,25 @@ def test_json_exit_statuses_and_the_socket(twistd, keep):
     assert "usage" in raw(state, b'["top", {"name": "a", "self": "b"}]\n')
 
 
+def test_a_reload_with_a_bad_key_fails_with_the_cause(twistd, pem):
+    server = twistd("--http-tls-port=0", f"--http-cert={pem}")
+    pem.write_text(pem.read_text().partition("-----BEGIN PRIVATE")[0])
+    status, output, error = client(server.folder, "reload")
+    assert (status, output) == (1, "") and "holds no private key" in error
+
+
+def test_no_backup_replaces_a_good_one_while_the_state_is_damaged(twistd):
+    server = twistd()
+    assert client(server.folder, "backup", "good")[0] == 0
+    good = (server.folder / "good").read_bytes()
+    server.stop()
+    (server.folder / "gamelobby-state/state.sqlite").write_text("junk" * 999)
+    server.start()
+    status, _, error = client(server.folder, "backup", "good")
+    assert status == 1 and "damaged" in error
+    assert (server.folder / "good").read_bytes() == good
+
+
 def answers(folder):
     with suppress(OSError):
         return tell(folder, "status")

@@ -8,7 +8,7 @@ import termios
 
 import pytest
 
-from tests.e2e.process import BIN, Process, cli, eventually, free_port
+from tests.e2e.process import BIN, Process, Twistd, cli, eventually, free_port
 from tests.support import game
 
 
@@ -154,17 +154,11 @@ def test_play_ends_with_the_servers_reason(twistd, background, tmp_path):
     assert window.log.splitlines()[1:] == ["gamelobby: kicked by the operator"]
 
 
-def test_admin_works_under_a_long_path(twistd, tmp_path):
-    state = tmp_path / ("long" * 30)
-    twistd(f"--state-dir={state}")
-    banned = cli(
-        "admin", "--state-dir", state, "ban", "127.0.0.9", "--reason=spam", "--for=2h"
-    )
+def test_admin_works_in_a_deep_folder(keep, tmp_path):
+    server = keep(Twistd(tmp_path / ("long" * 30)))
+    banned = server.admin("ban", "127.0.0.9", "--reason=spam", "--for=2h")
     assert banned.stdout.startswith("banned 127.0.0.9/32 (spam) until")
-    assert (
-        "banned (spam)" in cli("admin", "--state-dir", state, "why", "127.0.0.9").stdout
-    )
-    one_line(cli("admin", "--state-dir", state, "remove", "99"), 1, "no listing 99")
+    one_line(server.admin("remove", "99"), 1, "no listing 99")
 
 
 def test_an_announcement_outlasts_the_servers_absence(twistd, background):

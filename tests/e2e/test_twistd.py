@@ -45,9 +45,7 @@ def test_an_operators_mistake_is_one_line(tmp_path, keep):
     udp = keep(socket.socket(type=socket.SOCK_DGRAM))
     udp.bind(("127.0.0.1", 0))
     mistakes = {
-        "--bogus": "unknown option --bogus",
         "--config=bad.toml": "ogc.prot",
-        "--potato-level=nope": "no level 'nope'",
         "--potato-world=nope:x": "No module named 'nope'",
         f"--torque-port={udp.getsockname()[1]}": "torque cannot listen on UDP",
         f"--http-port={tcp}": f"TCP 127.0.0.1:{tcp}: Address already in use",

@@ -1,4 +1,8 @@
-"""What a release's manual showed keeps working: flags, keys, routes and examples."""
+"""
+What a release's manual showed keeps working: flags, keys, routes and examples.
+
+What a release stored is opened by the tests of the store, the cluster and the cache.
+"""
 
 import json
 from pathlib import Path

@@ -242,5 +242,5 @@ element("ban").onclick = () => ask("ban", "");
 element("target").oninput = () => preview(300);
 element("cancel").onclick = () => dialog.close();
 element("form").onsubmit = confirm;
-onhashchange = refresh;
+window.onhashchange = refresh;
 refresh();
