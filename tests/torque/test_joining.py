@@ -45,14 +45,14 @@ def test_a_player_browses_clicks_and_stays(net, start_game, hosts_side, players_
     assert (player.accepted, host.joins, host.crashed) == (1, 1, False)
 
 
-def test_with_no_delay_a_join_takes_a_tenth_of_a_second(net, start_game):
+def test_with_no_delay_a_join_takes_a_twentieth_of_a_second(net, start_game):
     net.latency = 0
     server = net.serve(*QUIET)
     start_game(server, net.router(), 28000).host()
     player = start_game(server, net.router())
     net.advance(1)
     player.click(browse(net, player))
-    assert outcome(net, player) == "connected" and player.took < 0.11
+    assert outcome(net, player) == "connected" and player.took < 0.06
 
 
 def test_a_private_game_is_joined_by_its_code_alone(net, start_game):

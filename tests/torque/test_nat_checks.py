@@ -49,8 +49,9 @@ def test_a_captured_session_gets_the_answers_that_the_engine_accepted(net):
     assert player.ask(wire("4a06363534333231")) == [wire("4c000000000000")]
     assert player.ask(wire("2ecb00710a017d")) == [wire("38000000000000")]
     assert player.ask(wire("4a06313233343536")) == [wire("4c000000000001cb00710a007d")]
-    assert player.ask(wire("2ecb00710a007d")) == [wire("34000000000001cb00710a007d")]
-    assert host.take() == []
+    assert player.ask(wire("2ecb00710a007d"), wait=0.05) == [
+        wire("34000000000001cb00710a007d")
+    ]
     (notice,) = host.take(0.05)
     assert notice[:6] + notice[8:] == wire("30000000000001cb0071140891")
 
@@ -319,15 +320,15 @@ def test_the_lan_gets_half_a_second_to_answer_first(net, server, host):
 # Introductions
 
 
-def test_the_host_is_told_four_times_unless_it_returns_the_ticket(net, server, host):
+def test_the_host_is_told_three_times_unless_it_returns_the_ticket(net, server, host):
     Asker(net, server).join(host)
     notices = host.take(2)
-    assert notices == notices[:1] * 4
+    assert notices == notices[:1] * 3
     Asker(net, server).join(host)
     (notice,) = host.take(0.1)
     Asker(net, server, host.host).send(b"\x32" + notice[6:8])
     host.send(b"\x32" + notices[0][6:8])
-    assert host.take(0.2) == [notice]
+    assert host.take(0.3) == [notice]
     assert host.ask(b"\x32" + notice[6:8], wait=2) == []
 
 

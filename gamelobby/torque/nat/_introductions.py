@@ -32,7 +32,8 @@ from gamelobby.torque.nat._relays import HEARD, Relays
 # The host is asked at these times whether it is there. The last is when it is given up.
 _ASK_HOST_AT = (0, 0.3, 0.6, 0.9, 1.2, 1.5, 1.8, 3)
 # The host is told at these times in a turn, until it has heard. The last ends the turn.
-_TELL_HOST_AT = (0.1, 0.3, 0.5, 0.7, 1)
+# The first is a few of the asker's frames later, since its router must be open by then.
+_TELL_HOST_AT = (0.05, 0.35, 0.65, 1)
 _TURN_SECONDS = _TELL_HOST_AT[-1]
 _LONGEST_WAIT_SECONDS = 10
 # An asker whose punches fail asks for a relay between 15 and 28 s after its turn.
