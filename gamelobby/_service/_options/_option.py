@@ -113,6 +113,8 @@ class Option:
     @property
     def help(self) -> str:
         text: str = self._declared["help"]
+        if self.key == "enabled":
+            return text.replace("this part", self.section.title)
         if self.repeatable:
             return f"{text} May be repeated."
         if self.kind is bool or self.field.default in (None, ""):
