@@ -165,7 +165,11 @@ def test_a_bad_flag_is_named(arguments, cause):
 
 
 def test_the_example_file_is_the_defaults_and_shows_every_setting(file):
-    assert load(f"--config={EXAMPLE}") == load()
+    paragraphs = (
+        each if "Example" in each else re.sub(r"(?m)^#(?=\w)", "", each)
+        for each in EXAMPLE.read_text().split("\n\n")
+    )
+    assert load(file("\n".join(paragraphs))) == load()
     uncommented = re.sub(r"(?m)^#(?=\w)", "", EXAMPLE.read_text())
     keys = set()
     for name, value in tomllib.loads(uncommented).items():
