@@ -29,7 +29,7 @@ def sharing(run):
     yield "From GAME on one node to ENTRY from another", result, "<= 1 s"
 
     second.stop()
-    count = run.size(100_000, 300)
+    count = run.size(16_000, 300)
     OGC(run, first, count)
     eventually(lambda: int(redis.say("DBSIZE")[1:]) > count + 1, 120)
     time.sleep(run.size(2, 0))

@@ -43,7 +43,7 @@ def _expiry(run, count):
 
 
 def costs(run):
-    sizes = run.size((10_000, 100_000), (200, 400))
+    sizes = run.size((1_600, 16_000), (200, 400))
     (small, _), (large, each) = (_filled(run, OGC, count) for count in sizes)
     for work, method in (
         ("OGC update", "update"),
@@ -63,7 +63,7 @@ def costs(run):
 
 
 def pauses(run):
-    count, lifetime = run.size(100_000, 400), run.size(15, 0.5)
+    count, lifetime = run.size(16_000, 400), run.size(15, 0.5)
     server = run.twistd(f"--ogc-expiry={lifetime}")
     racers(run, server, 1)
     lateness = Lateness(server)

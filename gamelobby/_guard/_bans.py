@@ -56,7 +56,6 @@ class Bans(Table[Ban]):
         super().__init__()
         self.configured: dict[Network, Ban] = {}
         self.imposed: Subscribers[[Ranges[Ban]]] = Subscribers()
-        self.applied: Subscribers[[Network, Ban | None]] = Subscribers()
         self.deadlines: Deadlines[Network] = Deadlines(clock, self.lift)
         self._ranges: Ranges[Ban] = Ranges()
 
@@ -96,5 +95,3 @@ class Bans(Table[Ban]):
                 if ban.until is not None:
                     self.deadlines.set(network, ban.until)
         self.imposed.tell(imposed)
-        for network in imposed:
-            self.applied.tell(network, self.get(network) or self.configured[network])

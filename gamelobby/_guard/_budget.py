@@ -53,7 +53,6 @@ class Budget:
             reserve=_RESERVE,
             modest=_MODEST_BYTES,
             half_life=_HALF_LIFE_SECONDS,
-            owners=_ADDRESSES,
         )
         self.reconfigure(settings)
 

@@ -31,13 +31,18 @@ class _Pattern:
     def __init__(self, text: str) -> None:
         self.text = text
         self._key = name_key(text.replace("*", _ANY).replace("?", _ONE))
+        self._longest_literal = max(_WILDCARD.split(self._key), key=len)
+
+    def matches(self, name_key: str) -> bool:
+        # Compiling is slow, and most patterns never get that far.
+        return self._longest_literal in name_key and bool(self._regex.match(name_key))
 
     def pieces(self) -> list[str]:
         """Return pieces of text that every matching name holds."""
-        return [each for each in _pieces(self._key) if not _WILDCARD.search(each)]
+        return _pieces(self._longest_literal) or [""]
 
     @cached_property
-    def regex(self) -> re.Pattern[str]:
+    def _regex(self) -> re.Pattern[str]:
         return re.compile(fnmatch.translate(self._key.translate(_TO_GLOB)))
 
 
@@ -47,40 +52,38 @@ class Patterns:
     many there are.
 
     Each is filed under one piece of its text, and is tried only on names that hold
-    that piece. One that is too short to have a piece is tried on every name.
+    that piece. A short one is filed under the empty piece, which every name holds.
     """
 
     def __init__(self, texts: Iterable[str] = ()) -> None:
         self._by_piece: dict[str, list[_Pattern]] = {}
-        self._unfiled: list[_Pattern] = []
         for text in texts:
             self.add(text)
 
     def add(self, text: str) -> None:
         pattern, filed = _Pattern(text), self._by_piece
-        if pieces := pattern.pieces():
-            rarest = min(pieces, key=lambda piece: len(filed.get(piece, ())))
-            filed.setdefault(rarest, []).append(pattern)
-        else:
-            self._unfiled.append(pattern)
+        rarest = min(pattern.pieces(), key=lambda piece: len(filed.get(piece, ())))
+        filed.setdefault(rarest, []).append(pattern)
 
     def remove(self, text: str) -> None:
-        filed = (self._by_piece.get(piece, []) for piece in _Pattern(text).pieces())
-        for patterns in (self._unfiled, *filed):
-            patterns[:] = (each for each in patterns if each.text != text)
+        for piece in _Pattern(text).pieces():
+            filed = self._by_piece.pop(piece, ())
+            if others := [pattern for pattern in filed if pattern.text != text]:
+                self._by_piece[piece] = others
 
     def find(self, name: str) -> str | None:
         """Return a pattern that matches the whole of *name*, if one does."""
         for key in name_keys(name):
-            filed = filter(None, map(self._by_piece.get, dict.fromkeys(_pieces(key))))
-            for patterns in (self._unfiled, *filed):
-                for pattern in patterns:
-                    if pattern.regex.match(key):
+            # Look for our pieces in the name, or for its pieces in ours if fewer.
+            filed = self._by_piece
+            for piece in filed if len(filed) < len(key) else ("", *_pieces(key)):
+                for pattern in filed.get(piece, ()) if piece in key else ():
+                    if pattern.matches(key):
                         return pattern.text
         return None
 
 
 def matcher(pattern: str) -> Callable[[str], bool]:
     """Return a function that says whether *pattern* matches a name."""
-    match = _Pattern(pattern).regex.match
+    match = _Pattern(pattern).matches
     return lambda name: any(map(match, name_keys(name)))

@@ -1,4 +1,10 @@
-"""UDP for servers and clients: the base of a server, its peers, and addresses."""
+"""
+UDP for servers and clients: the base of a server, its peers, and addresses.
+
+A server needs two words for an address. A :class:`Peer` is whoever sent something, and
+can be answered. Its ``origin`` is what limits count it as: an IPv4 address, or an IPv6
+/64.
+"""
 
 from gamelobby._guard import (
     AddressView,
@@ -23,7 +29,6 @@ from gamelobby.net._paths import DatagramBatch
 from gamelobby.net._peer import Peer
 from gamelobby.net._server import DatagramServer
 from gamelobby.net._sockets import SimulatedSockets, Sockets
-from gamelobby.net._sockets import bind_all as bind_all
 
 __all__ = [
     "AddressView",

@@ -15,7 +15,7 @@ from zope.interface import implementer
 
 from gamelobby._guard import Socket, join_host_port, parse_interface
 from gamelobby.errors import ConfigError, MalformedDatagram, Unreachable
-from gamelobby.tools import Periodic, cancel, dns_outage
+from gamelobby.tools import Periodic, cancel
 
 M = TypeVar("M")
 
@@ -65,8 +65,6 @@ async def resolve(reactor: Any, host: str, *, like: str = "") -> str:
     :raises Unreachable: If *host* has no such address, or cannot be looked up.
     """
     if not (found := await _look_up(reactor, host)):
-        if outage := await dns_outage(reactor, host):
-            raise Unreachable(f"cannot look up {host}: {outage}")
         raise Unreachable(f"unknown host {host}")
     usable = [each for each in found if not like or (":" in each) == (":" in like)]
     if not usable:

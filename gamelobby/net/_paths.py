@@ -18,8 +18,6 @@ _UDP_SEGMENT = 103
 _MAX_SEGMENTS = 64
 _MAX_SEGMENTED_BYTES = 65000
 
-# An address as a socket gives it. IPv6 adds a flow label and a scope.
-SocketAddress = tuple[Any, ...]
 _Option = tuple[int, int, bytes]
 
 
@@ -73,9 +71,7 @@ class ReplyPath:
         """The class that makes a plain address into one on this path."""
         return type("ReplyAddress", (ReplyAddress,), {"__slots__": (), "path": self})
 
-    def send_batch(
-        self, header: bytes, bodies: DatagramBatch, address: SocketAddress
-    ) -> int:
+    def send_batch(self, header: bytes, bodies: DatagramBatch, address: Any) -> int:
         """Send each body behind *header*. Return how many the system took."""
         sent = 0
         for body in bodies:
@@ -99,12 +95,10 @@ class _LinuxPath(ReplyPath):
             self._source = [_source_option(sock.family, self.local)]
             self.send = self._send_from_source
 
-    def _send_from_source(self, datagram: bytes, address: SocketAddress) -> None:
+    def _send_from_source(self, datagram: bytes, address: Any) -> None:
         self._sendmsg((datagram,), self._source, 0, address)
 
-    def send_batch(
-        self, header: bytes, bodies: DatagramBatch, address: SocketAddress
-    ) -> int:
+    def send_batch(self, header: bytes, bodies: DatagramBatch, address: Any) -> int:
         if not (bodies.stride and self._can_segment):
             return super().send_batch(header, bodies, address)
         step, option = _segmenting(len(header) + bodies.stride)

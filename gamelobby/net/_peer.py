@@ -1,5 +1,7 @@
 """The other end of a datagram."""
 
+from typing import Any
+
 from gamelobby._guard import (
     UNIDENTIFIED,
     AddressView,
@@ -8,7 +10,7 @@ from gamelobby._guard import (
     origin_of,
     unmapped,
 )
-from gamelobby.net._paths import SocketAddress, source_for
+from gamelobby.net._paths import source_for
 
 
 class Peer:
@@ -30,7 +32,7 @@ class Peer:
         "socket",
     )
 
-    def __init__(self, guard: Guard, address: SocketAddress, local: str) -> None:
+    def __init__(self, guard: Guard, address: Any, local: str) -> None:
         #: Its IP address, in the spelling that listings use.
         self.host: str = unmapped(address[0])
         #: Its port.
@@ -39,8 +41,8 @@ class Peer:
         self.socket: Socket = (self.host, self.port)
         #: What limits count it as: its IPv4 address, or its IPv6 /64.
         self.origin: str = origin_of(self.host)
-        #: The address to give to ``transport.write``.
-        self.address: SocketAddress = address
+        #: What to give to ``transport.write``, or to keep for ``peer_for``.
+        self.address: Any = address
         #: The address of ours that it contacted. It is empty if that is not known.
         self.local: str = local
         self._guard = guard

@@ -8,9 +8,18 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 from twisted.internet.protocol import DatagramProtocol
 from twisted.logger import Logger
 
-from gamelobby._guard import BANNED, HEADER_BYTES, Ban, Guard, Network, Ranges, Reason
+from gamelobby._guard import (
+    BANNED,
+    HEADER_BYTES,
+    Ban,
+    Guard,
+    Network,
+    Ranges,
+    Reason,
+    Socket,
+)
 from gamelobby.errors import MalformedDatagram
-from gamelobby.net._paths import DatagramBatch, ReplyPath, SocketAddress
+from gamelobby.net._paths import DatagramBatch, ReplyPath
 from gamelobby.net._peer import Peer, Visitor
 from gamelobby.net._transport import UDPTransport
 from gamelobby.tools import BasePart, Faults
@@ -34,6 +43,24 @@ class _Lobby(Protocol):
     """What this module needs of an ``ILobby``."""
 
     guard: Any
+
+
+class _PlainPort:
+    """The extra methods of ``UDPTransport``, for a port from ``reactor.listenUDP``."""
+
+    def __init__(self, port: Any) -> None:
+        self._is_ipv6 = ":" in port.getHost().host
+
+    def address_to(self, host: str, port: int, local: str) -> Socket | None:
+        if self._is_ipv6:
+            return host if ":" in host else f"::ffff:{host}", port
+        return None if ":" in host else (host, port)
+
+    def gather(self, enabled: bool) -> None:
+        pass
+
+    def read(self, seconds: float) -> None:
+        pass
 
 
 class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
@@ -141,7 +168,7 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
             peer.origin, self.name, peer.port, heard, reason, detail, ago
         )
 
-    def peer_for(self, address: SocketAddress) -> Peer:
+    def peer_for(self, address: Any) -> Peer:
         """Return the peer whose ``address`` was kept, which is smaller than itself."""
         return self._cached_sender(address)[0]
 
@@ -153,12 +180,8 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
             only from the address that was contacted.
         :return: ``None`` if this server has no socket that could send there.
         """
-        if isinstance(self.transport, UDPTransport):
-            path = self.transport.path_to(host, local)
-            return self.peer_for(path.address((host, port))) if path else None
-        if ":" in self.transport.getHost().host:
-            return self.peer_for((host if ":" in host else f"::ffff:{host}", port))
-        return None if ":" in host else self.peer_for((host, port))
+        address = self._port_extras.address_to(host, port, local)
+        return self.peer_for(address) if address else None
 
     def peer_for_visitor(self, host: str | None, port: int, local: str = "") -> Peer:
         """
@@ -184,18 +207,18 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
         That delays each a little, and saves much CPU while thousands come in a
         second. It has an effect only on ``lobby.listen``'s real sockets.
         """
-        if isinstance(self.transport, UDPTransport):
-            self.transport.gather(enabled)
+        self._port_extras.gather(enabled)
 
     def read_datagrams(self, seconds: float) -> None:
         """Handle the datagrams that have gathered, for *seconds* at most."""
-        if isinstance(self.transport, UDPTransport):
-            self.transport.read(seconds)
+        self._port_extras.read(seconds)
 
     # What Twisted calls
 
     def doStart(self) -> None:
         self._traffic = self._guard.traffic[self.name]
+        port = self.transport
+        self._port_extras = port if isinstance(port, UDPTransport) else _PlainPort(port)
         # This is the path for addresses that carry none, as on Twisted's own ports.
         self._plain_path = ReplyPath(
             self.transport.write, self.transport.getHost().host
@@ -258,7 +281,7 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
 
 
 def _sender(
-    guard: Guard, plain_path: ReplyPath, address: SocketAddress
+    guard: Guard, plain_path: ReplyPath, address: Any
 ) -> tuple[Peer, Ban | None]:
     peer = Peer(guard, address, getattr(address, "path", plain_path).local)
     return peer, guard.verdict(peer.host).ban

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Protocol
 
-from twisted.internet import endpoints
 from twisted.internet.defer import Deferred
 from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import DatagramProtocol
@@ -67,7 +66,10 @@ class Sockets:
 
     def endpoint(self, description: str) -> Any:
         """Return a server endpoint, or ``None`` if none can be listened on here."""
-        return endpoints.serverFromString(self._reactor, description)
+        # This loads OpenSSL, which the clients that share this package do not need.
+        from twisted.internet.endpoints import serverFromString
+
+        return serverFromString(self._reactor, description)
 
 
 class SimulatedSockets(Sockets):

@@ -18,7 +18,6 @@ from zope.interface import implementer
 from gamelobby._guard import WILDCARDS, Socket
 from gamelobby.net._paths import (
     ReplyPath,
-    SocketAddress,
     ask_for_destinations,
     destination,
     path_from,
@@ -104,6 +103,11 @@ class UDPTransport:
         paths = (reader.path_to(host, local) for reader in self._readers)
         return next(filter(None, paths), None)
 
+    def address_to(self, host: str, port: int, local: str) -> Any:
+        """Return an address that :meth:`write` reaches from *local*, if it can."""
+        path = self.path_to(host, local)
+        return path.address((host, port)) if path else None
+
     def gather(self, enabled: bool) -> None:
         for reader in self._readers:
             reader.gathering = enabled
@@ -161,7 +165,6 @@ class _Reader:
         """Deliver a datagram, and more for *seconds*. Say whether none is left."""
         end = perf_counter() + seconds
         sock, deliver = self._socket, self._protocol.datagramReceived
-        address: SocketAddress
         while True:
             try:
                 if self._knows_destinations:

@@ -2,7 +2,6 @@
 
 from gamelobby.tools._clock import steady_clock
 from gamelobby.tools._deadlines import Deadlines
-from gamelobby.tools._dns import dns_outage as dns_outage
 from gamelobby.tools._logging import BoundedLog, Faults
 from gamelobby.tools._part import Answer, BasePart, Health, IPart
 from gamelobby.tools._random import randomness
@@ -11,7 +10,6 @@ from gamelobby.tools._subscribers import Subscribers
 from gamelobby.tools._tables import Bounded, FairTable, Shares, interned
 from gamelobby.tools._timing import Periodic, cancel, cooperator, in_thread, time_slice
 
-# dns_outage is for our own clients, and is not promised.
 __all__ = [
     "Answer",
     "BasePart",

@@ -49,9 +49,9 @@ class RateLimit:
 
     def take(self, owner: Hashable = None, amount: float = 1) -> bool:
         """Charge *owner* if it has enough, and say whether it had."""
-        if enough := self.available(owner) >= amount:
-            self.spend(owner, amount)
-        return enough
+        if (left := self.available(owner) - amount) >= 0:
+            self._buckets.put(owner, (left, self._clock.seconds()))
+        return left >= 0
 
     def wait(self, owner: Hashable = None, amount: float = 1) -> float:
         """Return the seconds until *owner* will have *amount*."""
@@ -111,5 +111,5 @@ class SharedRate:
 
     def _recent(self, owner: Hashable) -> float:
         spent, then = self._use.get(owner, (0, math.inf))
-        elapsed = max(0, self._clock.seconds() - then)
-        return spent * math.exp2(-elapsed / self._half_life)
+        elapsed = self._clock.seconds() - then
+        return spent * math.exp2(-elapsed / self._half_life) if elapsed > 0 else spent

@@ -6,7 +6,8 @@ import socket
 import pytest
 from twisted.internet.testing import MemoryReactorClock
 
-from gamelobby.net import ReaderGroup, _group, _transport
+from gamelobby.net import _group, _transport
+from gamelobby.net._group import ReaderGroup
 from gamelobby.net._sockets import bind_all
 from tests.net.test_transport import Recorder
 

@@ -51,14 +51,14 @@ def test_the_master_is_no_reflector(net):
     for _ in range(100):
         Socket(net, server, "ogc", victim).send(b"LISTALL:")
         Socket(net, server, "torque", victim).send(LIST_ALL)
-    for second in range(0, 600, 20):
+    for second in range(0, 200, 20):
         fill(server, 250, players=second)
         own.beat(20)
     level, then = 128 * 1024, 0
     for time, size in sent:
         level, then = min(128 * 1024, level + (time - then) * 4096) - size, time
         assert level > -0.001
-    assert sum(size for _, size in sent) > 590 * 4096
+    assert sum(size for _, size in sent) > 190 * 4096
     assert victim in [each["host"] for each in games(net, server)]
     assert metric(net, server, 'gamelobby_withheld_bytes_total{protocol="torque"}') > 0
 

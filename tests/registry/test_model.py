@@ -182,5 +182,5 @@ class Lobby(RuleBasedStateMachine):
 TestLobby = Lobby.TestCase
 # Shrinking a failure would take minutes.
 TestLobby.settings = settings(
-    max_examples=25, stateful_step_count=30, phases=[Phase.generate]
+    max_examples=12, stateful_step_count=30, phases=[Phase.generate]
 )

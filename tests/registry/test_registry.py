@@ -27,7 +27,7 @@ def test_events_come_for_changes_and_not_for_renewals(registry, clock):
         assert registry.publish(each, 10) == 1
     clock.advance(10)
     unsubscribe()
-    assert registry.publish(first, 10) == registry.find(second) == 2
+    assert registry.publish(first, 10) == registry.lookup("ogc", first.host, 5000) == 2
     assert events == [
         (1, None, first),
         (1, first, second),
@@ -57,6 +57,12 @@ def test_ids_wrap_and_skip_those_in_use(registry):
     registry.publish(listing(0), 10)
     registry.ledger.next_id = MAX_ID
     assert [registry.publish(listing(n), 10) for n in (1, 2)] == [2**31 - 1, 2]
+
+
+def test_a_newer_claim_does_not_beat_a_verified_one(registry):
+    registry.ledger.take(Claim("a", proven := listing(verified=True), 1, 20))
+    registry.ledger.take(Claim("b", listing(players=5), 2, 20))
+    assert registry.get(1) == proven
 
 
 def test_a_game_stays_while_any_node_claims_it(registry, clock):

@@ -8,13 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from twisted.internet.task import Clock
 
-from gamelobby._guard import Ban, Guard, GuardSettings, Rule
+from gamelobby._guard import Ban, Guard, GuardSettings, Rule, _patterns, matcher
 from gamelobby._guard._addresses import parse_network
 from gamelobby.registry import Registry
 from gamelobby.registry._format import from_json, to_json
+from gamelobby.text import readable
 from tests.support import listing
 
 OFFICIAL = (("100.9.9.9", 5000),)
+AWKWARD = "aÉß []*?\\\t\n\x01\x1b\x85\u202e\u200d\u0301\uff0a\ufff9"
 
 
 class Setup:
@@ -64,6 +66,67 @@ def test_a_name_is_judged_when_it_arrives_and_when_it_changes():
         assert it.registry.ids() == shown
     it.clock.advance(100)
     assert it.fates == [(1, None), (1, "name-hidden")] and len(it.registry) == 0
+
+
+@pytest.mark.parametrize(
+    ("pattern", "name", "hidden"),
+    [
+        ("[clan]*", "[CLAN] Friday", True),
+        ("[clan]*", "A nice game", False),
+        ("ru[dt]e", "rute", False),
+        ("* rude ?", "so  RUDE !", True),
+        ("* rude ?", "sorude!", False),
+        ("rude", "ru\x1bde", True),
+        ("\N{FULLWIDTH ASTERISK}", "anyone", False),
+        ("a.c", "abc", False),
+        ("*a" * 40 + "b", "a" * 200, False),
+    ],
+)
+def test_only_two_characters_are_special_in_a_pattern(pattern, name, hidden):
+    assert bool(Setup(hide_name=(pattern,)).guard.hides(name)) == hidden
+    assert matcher(pattern)(name) == hidden
+
+
+@given(st.binary() | st.text(AWKWARD).map(str.encode))
+def test_the_text_that_is_shown_works_as_a_rule(raw):
+    guard = Setup().guard
+    if (rule := Rule(readable(guard.decode(raw)), 0)).key:
+        guard.hidden_names.add(rule), guard.denied_games.add(rule)
+        assert guard.hides(raw) and guard.denies(raw)
+
+
+@given(st.lists(st.text("ab*?", min_size=1, max_size=6)), st.text("ab", max_size=6))
+def test_many_patterns_match_as_each_would_alone(patterns, name):
+    guard = Setup(hide_name=tuple(patterns)).guard
+    guard.reconfigure(GuardSettings(hide_name=(kept := tuple(patterns[::2]))))
+    assert bool(guard.hides(name)) == any(matcher(each)(name) for each in kept)
+
+
+def test_a_reload_costs_rules_plus_listings(monkeypatch):
+    it, tried, passes = Setup(), [], []
+    for n in range(200):
+        it.publish(n)
+    matches, slots = _patterns._Pattern.matches, it.registry.ledger.slots
+    monkeypatch.setattr(
+        _patterns._Pattern, "matches", lambda p, key: tried.append(p) or matches(p, key)
+    )
+    it.registry.ledger.slots = lambda: passes.append(1) or slots()
+    it.reload(
+        ban=tuple(parse_network(f"100.{n}.0.1") for n in range(200)),
+        hide_name=(*(f"*word{n}*" for n in range(200)), "*me 199"),
+    )
+    assert len(it.registry.ids()) == 198 and len(passes) == 2 and len(tried) < 400
+    tried.clear()
+    it.guard.hidden_names.add(Rule("?", 0))
+    assert {pattern.text for pattern in tried} == {"?"}
+
+
+def test_a_rule_can_be_tried_without_being_made():
+    it = Setup()
+    it.publish(0), it.publish(1, game=b"Doom"), it.publish(2, hidden=True)
+    assert it.registry.would_ban(parse_network("100.1.0.2/31")) == [3]
+    assert it.registry.would_hide("GAME ?") == it.registry.ids() == [1, 2]
+    assert it.registry.would_deny("tetris") == [1, 3]
 
 
 def test_a_denied_game_is_removed_and_refused_with_its_own_reason():
@@ -133,6 +196,16 @@ def test_on_a_full_list_the_origin_that_holds_most_gives_way(verified):
     assert set(it.hosts().values()) == {1}
 
 
+@pytest.mark.parametrize("verified", [False, True])
+@pytest.mark.parametrize(("held", "displaced"), [(2, False), (3, True)])
+def test_only_an_origin_with_two_more_gives_way(verified, held, displaced):
+    it = Setup(max_listings=held + 1)
+    for port in range(1, held + 1):
+        it.publish(0, port=port, verified=verified)
+    it.publish(1, port=1, verified=verified)
+    assert bool(it.publish(1, port=2, verified=verified)) == displaced
+
+
 @pytest.mark.parametrize("holder", [{"verified": True}, {"host": "127.0.0.1"}])
 def test_what_can_be_forged_displaces_no_verified_or_trusted_game(holder):
     it = Setup(max_listings=3)
@@ -150,7 +223,7 @@ def test_no_order_of_events_overfills_the_list_or_leaks_a_share(events):
             it.registry.remove(id)
         assert len(it.registry) <= 5
     it.clock.advance(100)
-    shares = it.registry.ledger.places._further.values()
+    shares = it.registry.ledger.places._shares.values()
     assert [each.total for each in shares] == [0, 0]
 
 
