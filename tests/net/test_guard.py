@@ -170,7 +170,7 @@ def test_a_socket_that_was_heard_before_follows_a_ban_and_its_end(net):
         (["ban", "nonsense"], "not an IP address"),
         (["ban", "1.1.1.1", "", "soon"], "not a time"),
         (["ban", "1.1.1.1", "1.1.1.2"], "one range at a time"),
-        (["ban"], "usage: ban CIDR"),
+        (["ban"], "usage: ban ADDRESS"),
         (["unban", "1.1.1.1"], "no ban"),
         (["remove", "9"], "no listing"),
         (["remove", "1"], "own game"),
