@@ -85,7 +85,7 @@ class News:
             self._wake_idle(feed)
 
     def plain_feeds(self, *games: bytes | None) -> list[Feed]:
-        """Return the feeds of these games that exist and are not capped feeds."""
+        """Return the feeds of these games that exist and are not capped."""
         return [feed for g in games if (feed := self._feeds.get(g, {}).get(None))]
 
     def _changed(self, id: int, before: Listing | None, after: Listing | None) -> None:

@@ -29,6 +29,8 @@ IPV6, LOCAL, OFFICIAL = range(162, 165)
 _WIDTH = 165
 
 _ALL_REGIONS = (1 << len(_REGIONS)) - 1
+# A search for buddies looks at each id, so only this many of a server's are kept.
+_PLAYER_IDS = 32
 _WILDCARDS = (b"", b"any")
 _BIT_VALUES = bytes.maketrans(b"01", b"\0\1")
 
@@ -82,7 +84,7 @@ class BitTable:
         self._rows[slot] = row
         self._player_ids.pop(slot, None)
         if any(player_ids):
-            self._player_ids[slot] = player_ids
+            self._player_ids[slot] = player_ids[:_PLAYER_IDS]
 
     def match(self, filter: Filter) -> int:
         """Return a mask of the slots that pass. One that never answered always does."""

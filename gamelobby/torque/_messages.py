@@ -128,7 +128,7 @@ class Info:
     player_ids: tuple[int, ...] = ()
     private: bool = False
     #: OpenMBU's password for the game. It is read, but never written or shown.
-    invite_code: bytes = attrs.field(default=b"", repr=False)
+    invite_code: bytes = attrs.field(default=b"", eq=False, repr=False)
 
 
 @attrs.define

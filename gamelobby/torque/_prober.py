@@ -45,8 +45,8 @@ class Probe:
     beat_at: float
     #: Its listing's id. It is 0 until the server has answered its first poll.
     id: int = 0
-    #: What it last answered, so that an answer with no news changes no listing.
-    info: messages.Info | None = None
+    #: The hash of its last answer, by which one with no news is known.
+    answer_hash: int | None = None
     #: The key of the current poll, and how many requests have carried it, if any.
     key: int = 0
     tries: int = 0
@@ -158,8 +158,8 @@ class Prober:
         probe = self._verified.get(peer.socket) or self._candidates.get(peer.socket)
         if probe is None or not probe.tries or response.key != probe.key:
             return False
-        info = wire.decode_info(response.body)
-        if info != probe.info and not self._take(probe, info):
+        is_news = hash(response.body) != probe.answer_hash
+        if is_news and not self._take(probe, response.body):
             self._forget(probe)
             return True
         now = self._clock.seconds()
@@ -267,14 +267,15 @@ class Prober:
                 info = wire.decode_info(own.data)
                 self._publish(probe, self._describe(probe, info, own))
 
-    def _take(self, probe: Probe, info: messages.Info) -> bool:
+    def _take(self, probe: Probe, body: bytes) -> bool:
         """List what a server has answered. Say whether it is listed now."""
         if probe.id and not self._registry.own(probe.id):
             return False  # It was removed while the request was on its way.
+        info = wire.decode_info(body)
         old = self._registry.get(self._id(probe.peer.socket), hidden=True)
         if (id := self._publish(probe, self._describe(probe, info, old))) is None:
             return False
-        is_new, probe.id, probe.info = not probe.id, id, info
+        is_new, probe.id, probe.answer_hash = not probe.id, id, hash(body)
         if is_new:
             self._keep(probe)
         self.described.tell(probe, info.invite_code)

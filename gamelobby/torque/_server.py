@@ -109,9 +109,8 @@ class TorqueServer(DatagramServer[object]):
 
     def _info(self, response: messages.InfoResponse, peer: Peer) -> bool | None:
         """Pass an answer to whichever asked: a poll, or a player's request to join."""
-        return self._prober.info(response, peer) or self._traversal.handle(
-            response, peer
-        )
+        was_polled = self._prober.info(response, peer)
+        return was_polled or self._traversal.handle(response, peer)
 
     def _list(self, request: messages.ListRequest, peer: Peer) -> None:
         extended = bool(request.flags & messages.EXTENDED)

@@ -1,4 +1,3 @@
-import attrs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -20,7 +19,6 @@ def test_info_responses(name):
         CAPTURES[name]["fields"],
         wire.decode_info(wire.decode(BYTES[name]).body),
     )
-    info = attrs.evolve(info, invite_code=b"")
     assert info == messages.Info(
         fields["game_type"].encode(),
         fields["mission_type"].encode(),
