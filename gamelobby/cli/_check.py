@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 
-import attrs
 import click
 from twisted.logger import capturedLogs, formatEvent
 
@@ -89,8 +88,6 @@ def _check_configuration(path: Path) -> str:
     """Build the whole server on a network in memory, and print what it logs."""
     # The server takes a second to import, which the other commands are spared.
     from gamelobby._service import (
-        GENERAL,
-        LEVELS,
         Assembly,
         configuration,
         find_protocols,
@@ -100,13 +97,11 @@ def _check_configuration(path: Path) -> str:
     protocols, host = find_protocols(), Network(0).host("127.0.0.1")
     config = configuration(protocols)
     config.parse([f"--config={path}"])
+    # The real state folder may be in use, so the server gets another.
     # Windows cannot delete what the server, which is never stopped, may have open.
     state = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     with state as folder, capturedLogs() as logged:
-        settings = dict(config.load())
-        # The real state folder may be in use. It is neither touched nor a level.
-        real_state = settings[GENERAL].state_dir
-        settings[LEVELS] = attrs.evolve(settings[LEVELS], left_out=(real_state,))
+        settings = config.load()
         server = Assembly(host, host.seconds, config, protocols, settings, Path(folder))
     for (one, a), (other, b) in combinations(server.lobby.listeners.items(), 2):
         if a.port == b.port != 0:

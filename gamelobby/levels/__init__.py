@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 from gamelobby.levels._archive import Level, LevelLimits
 from gamelobby.levels._cache import LevelCache
-from gamelobby.levels._cache_folder import HashMismatch
 from gamelobby.levels._copies import load_level
 from gamelobby.levels._library import LevelLibrary
 from gamelobby.levels._names import check_level_name, hash_in, level_key, level_url
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 
 # Sender, failed_precondition and parse_url are for our own packages, and not promised.
 __all__ = [
-    "HashMismatch",
     "Level",
     "LevelCache",
     "LevelLibrary",

@@ -56,8 +56,7 @@ class LevelCache:
             included. For a URL that a server chose, give that server's own scope.
             What goes through a proxy is left to the proxy.
         :param progress: Called with the bytes so far and, if known, in all.
-        :raises HashMismatch: If the host has another version.
-        :raises LevelError: If it is missing, or fails another check.
+        :raises LevelError: If it is missing, or fails a check.
         :raises Unreachable: If the server cannot be reached or keeps failing.
         """
         name, sha256 = _name_in(url), sha256 or hash_in(url)
@@ -73,8 +72,7 @@ class LevelCache:
             )
             return await download.run()
         except LevelError as error:
-            error.args = (f"level {name}: {error}",)
-            raise
+            raise LevelError(f"level {name}: {error}") from None
         except OSError as error:
             why = f"cannot write in {self.folder}: {error.strerror}"
             raise LevelError(why) from None

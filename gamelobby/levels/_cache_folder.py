@@ -21,13 +21,6 @@ _LEAST_FILE_BYTES = 256 * 1024
 _OUR_FILES = re.compile(r"[0-9a-f]{64}\.zip|urls/[0-9a-f]{32}\.(json|lock|part)")
 
 
-class HashMismatch(LevelError):
-    """A host has another version of a level than the one that was asked for."""
-
-    #: The hash that was asked for.
-    expected: str
-
-
 @attrs.frozen
 class CacheFolder:
     """
@@ -106,13 +99,11 @@ class CacheFolder:
 
 
 def check_hash(actual: str | None, expected: str | None) -> None:
-    """Raise ``HashMismatch`` if both hashes are known and they differ."""
+    """Raise ``LevelError`` if both hashes are known and they differ."""
     if actual and expected and actual != expected.lower():
-        error = HashMismatch(
+        raise LevelError(
             f"its SHA-256 is {actual}, not {expected}; the host has another version"
         )
-        error.expected = expected.lower()
-        raise error
 
 
 def _digest(path: Path) -> str:

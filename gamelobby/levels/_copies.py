@@ -58,7 +58,7 @@ def load_level(
 
 class Copies:
     """
-    Makes copies in *folder*, which by default is the system's temporary one.
+    Makes copies in *folder*, or in the system's temporary folder if that fails.
 
     A *folder* must be this server's alone: a killed server's copies are deleted.
     """
@@ -114,7 +114,13 @@ class Copies:
         return attrs.evolve(level, opener=opener)
 
     def _copy(self, name: str, original: Path) -> tuple[Level, Path]:
-        descriptor, made = tempfile.mkstemp(prefix=_PREFIX, dir=self._folder)
+        if self._folder:
+            with suppress(OSError):  # A full state disk need not stop the game.
+                return self._copy_into(self._folder, name, original)
+        return self._copy_into(Path(tempfile.gettempdir()), name, original)
+
+    def _copy_into(self, folder: Path, name: str, original: Path) -> tuple[Level, Path]:
+        descriptor, made = tempfile.mkstemp(prefix=_PREFIX, dir=folder)
         path = Path(made)
         try:
             with open(descriptor, "wb") as file:

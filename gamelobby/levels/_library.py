@@ -59,8 +59,7 @@ class LevelLibrary(BasePart, Service):
         self._limits = limits_in(settings)
         self._wants_bundled = settings.bundled_levels
         own_folder = None if state_dir is None else Path(state_dir).absolute()
-        private = (*settings.left_out, *own_files, own_folder)
-        self._own_files = [path.resolve() for path in private if path]
+        self._own_files = [path.resolve() for path in (*own_files, own_folder) if path]
         self._copies = Copies(own_folder, self._limits, self._own_files)
         # A later folder's level replaces an earlier one's.
         self._folders = [Folder(path) for path in settings.levels]

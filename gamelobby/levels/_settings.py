@@ -49,9 +49,6 @@ class LevelSettings:
     levels_max_members: int = setting(
         _USUAL.max_members, "Files and folders in a level."
     )
-    #: Folders that are never served, even from within those of :attr:`levels`. The
-    #: library's own state folder is always one. This has no flag.
-    left_out: tuple[Path, ...] = ()
 
 
 def limits_in(settings: LevelSettings) -> LevelLimits:

@@ -10,7 +10,7 @@ import pytest
 from twisted.internet.defer import CancelledError, Deferred, gatherResults
 
 from gamelobby.errors import LevelError, Unreachable
-from gamelobby.levels import HashMismatch, LevelCache, LevelLimits, _cache_folder
+from gamelobby.levels import LevelCache, LevelLimits, _cache_folder
 from gamelobby.net import Scope
 from tests.levels.hosts import Endless, Scripted, reply
 from tests.support import level_zip, make_zip, metric
@@ -98,7 +98,7 @@ def test_an_ordinary_web_server_is_asked_by_date(net, cache, scripted):
     ("response", "error", "cause"),
     [
         (reply(200, b"<html>Log in</html>"), LevelError, "not a whole zip"),
-        (reply(200, level_zip(1), NAMED), HashMismatch, "SHA-256"),
+        (reply(200, level_zip(1), NAMED), LevelError, "SHA-256"),
         (reply(200, make_zip({"../x": b""})), LevelError, r"member '\.\./x'"),
         (reply(200, b"PK", length=10**12), LevelError, "larger than"),
         (reply(404), LevelError, "answered 404"),
@@ -175,11 +175,8 @@ def test_a_stale_mirror_is_noticed(net, cache, scripted):
     url, _ = scripted(reply(200, level_zip(1), 'ETag: "1"'))
     net.run(cache.fetch(url))
     for fetch in cache.fetch(url, sha256=SHA256), cache.fetch(f"{url}?sha256={SHA256}"):
-        with pytest.raises(
-            HashMismatch, match=r"^level x: .* another version"
-        ) as caught:
+        with pytest.raises(LevelError, match=r"^level x: .* another version"):
             net.run(fetch)
-        assert caught.value.expected == SHA256
 
 
 def test_a_mirror_that_names_another_hash_is_not_read(net, cache, scripted):

@@ -98,6 +98,11 @@ def test_a_full_disk_shows_in_health_until_it_has_room(net, folder, monkeypatch,
     assert len(log.containing("No space left on device")) == 1
 
 
+def test_copies_go_elsewhere_when_the_state_folder_fails(start, folder, tmp_path):
+    (folder / "a.zip").write_bytes(level_zip())
+    assert content(start(state=tmp_path / "missing").get("a")) == level_zip()
+
+
 def test_a_folder_that_vanishes_spares_the_others(net, start, folder, tmp_path, log):
     (other := tmp_path / "other").mkdir()
     (other / "a.zip").write_bytes(level_zip(1))
