@@ -28,7 +28,7 @@ _PAUSE_SECONDS = 0.1
 _BATCH = 256
 # A node hears its own records, so a longer silence means that the subscription is dead.
 _SILENT_SECONDS = 10
-# What does not fit in the outbox waits for the next round.
+# What does not fit in the outbox or the inbox waits for the next round.
 _MAX_OUTBOX = 8192
 _MAX_INBOX_BYTES = 16 * 2**20
 
@@ -149,12 +149,13 @@ class Exchange:
     async def _read_inbox(self) -> None:
         if self._clock.now() > self._heard_at + _SILENT_SECONDS:
             raise Unreachable("the subscription is silent")
-        if self._inbox_bytes > _MAX_INBOX_BYTES:
-            raise Unreachable("changes came faster than they could be read")
+        overflowed = self._inbox_bytes > _MAX_INBOX_BYTES
         lines, self._inbox, self._inbox_bytes = self._inbox, [], 0
         if lines:
             await self._work.coiterate(self._merge(lines))
             await self._work.coiterate(self._rules.enforce())
+        if overflowed:
+            self._games.forget_rounds()
 
     def _merge(self, lines: list[bytes]) -> Iterator[None]:
         for line in lines:

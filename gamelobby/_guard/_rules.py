@@ -92,6 +92,7 @@ class HiddenNames(Rules):
     def __init__(self) -> None:
         super().__init__()
         self.patterns = Patterns()
+        self._warned_of: set[str] = set()
         self.applied.add(self._refile)
 
     def _refile(self, added: list[str], ended: list[str]) -> None:
@@ -108,7 +109,8 @@ class HiddenNames(Rules):
             return rule
         # In the older records, brackets made a set, and "[[]" was a plain bracket.
         text = rule.text.replace("[[]", "[")
-        if "[" in rule.text.replace("[[]", ""):
+        if "[" in rule.text.replace("[[]", "") and text not in self._warned_of:
+            self._warned_of.add(text)
             _log.warn(
                 'The brackets in the hidden name "{text}" now match only brackets.'
                 " Hide it again if that is right, or else unhide it",

@@ -34,24 +34,27 @@ class RateLimit:
 
     def available(self, owner: Hashable = None) -> float:
         """Return what *owner* may spend now."""
+        return self._level(owner, self._clock.seconds())
+
+    def spend(self, owner: Hashable = None, amount: float = 1) -> None:
+        """Charge *owner*, even if that leaves a debt."""
+        self.take(owner, amount, -math.inf)
+
+    def take(self, owner: Hashable = None, amount: float = 1, keep: float = 0) -> bool:
+        """Charge *owner* if that leaves it at least *keep*, and say whether it did."""
+        now = self._clock.seconds()
+        if enough := (left := self._level(owner, now) - amount) >= keep:
+            self._buckets.put(owner, (left, now))
+        return enough
+
+    def _level(self, owner: Hashable, now: float) -> float:
         if (bucket := self._buckets.get(owner)) is None:
             return self.burst
-        (level, then), now = bucket, self._clock.seconds()
+        level, then = bucket
         if now < then:  # The clock has gone back, so the bucket fills from here.
             self._buckets[owner], then = (level, now), now
         level += (now - then) * self.rate
         return level if level < self.burst else self.burst
-
-    def spend(self, owner: Hashable = None, amount: float = 1) -> None:
-        """Charge *owner*, even if that leaves a debt."""
-        level = self.available(owner) - amount
-        self._buckets.put(owner, (level, self._clock.seconds()))
-
-    def take(self, owner: Hashable = None, amount: float = 1) -> bool:
-        """Charge *owner* if it has enough, and say whether it had."""
-        if (left := self.available(owner) - amount) >= 0:
-            self._buckets.put(owner, (left, self._clock.seconds()))
-        return left >= 0
 
     def wait(self, owner: Hashable = None, amount: float = 1) -> float:
         """Return the seconds until *owner* will have *amount*."""
@@ -94,22 +97,22 @@ class SharedRate:
 
     def available(self, owner: Hashable) -> float:
         """Return what *owner* may spend now."""
-        recent = self._recent(owner)
-        heaviness = recent / (recent + self._modest)
-        return self._total.available() - self._total.burst * self.reserve * heaviness
-
-    def spend(self, owner: Hashable, amount: float = 1) -> None:
-        """Charge *owner*, even if that leaves a debt."""
-        self._total.spend(amount=amount)
-        self._use.put(owner, (self._recent(owner) + amount, self._clock.seconds()))
+        recent = self._recent(owner, self._clock.seconds())
+        return self._total.available() - self._kept_from(recent)
 
     def take(self, owner: Hashable, amount: float = 1) -> bool:
         """Charge *owner* if there is enough for it, and say whether there was."""
-        if enough := self.available(owner) >= amount:
-            self.spend(owner, amount)
+        now = self._clock.seconds()
+        recent = self._recent(owner, now)
+        if enough := self._total.take(None, amount, self._kept_from(recent)):
+            self._use.put(owner, (recent + amount, now))
         return enough
 
-    def _recent(self, owner: Hashable) -> float:
-        spent, then = self._use.get(owner, (0, math.inf))
-        elapsed = self._clock.seconds() - then
-        return spent * math.exp2(-elapsed / self._half_life) if elapsed > 0 else spent
+    def _kept_from(self, recent: float) -> float:
+        return self._total.burst * self.reserve * recent / (recent + self._modest)
+
+    def _recent(self, owner: Hashable, now: float) -> float:
+        spent, then = self._use.get(owner) or (0, now)
+        return (
+            spent * math.exp2((then - now) / self._half_life) if now > then else spent
+        )

@@ -139,6 +139,16 @@ def test_an_unban_outlives_a_restart_and_an_empty_redis(net, redis, nodes):
     assert a.rules() == c.rules() == {}
 
 
+def test_an_unban_that_an_older_release_saved_still_wins(net, nodes):
+    a, b, _ = nodes
+    a.cut_off(), b.admin("ban", HOST)
+    net.advance(5)
+    a.lobby.store._kinds["removal"].put(f"ban {HOST}/32", 86400, net.now + 86400)
+    a.server.stop(), a.cut_off(False), a.start()
+    net.advance(1)
+    assert [node.rules() for node in nodes] == [{}] * 3
+
+
 def test_a_node_whose_clock_is_behind_still_has_the_last_word(net, nodes):
     a, b, _ = nodes
     a.guard.bans.add(Ban(parse_network(HOST), "early", net.now + 3600))
@@ -241,6 +251,17 @@ def test_what_overflows_the_queue_is_shared_in_the_next_round(net, nodes):
         a.announce(HOST, name)
     net.advance(ROUND)
     assert len(b.games()) == 5
+
+
+def test_a_round_that_overflows_the_inbox_removes_nothing(net, nodes):
+    a, b, _ = nodes
+    fill(a.server, 1000)
+    net.advance(2)
+    version, exchange = b.registry.version, b.cluster._exchange
+    net.until(lambda: any(exchange._games._rounds.values()), timeout=ROUND)
+    exchange._inbox_bytes = 2**30
+    net.advance(ROUND)
+    assert b.registry.version == version and len(b.games()) == 1000
 
 
 def test_one_node_is_first_and_without_redis_each_is(net, redis, nodes):
