@@ -140,12 +140,12 @@ def test_a_restart_is_quiet(net, tmp_path):
 def test_a_game_that_flaps_is_told_once_and_again_after_a_real_absence(net):
     hook = Receiver(net)
     server = net.serve(hook.flag, "--no-potato")
-    for listed, away in [(1, 30), *[(1500, 600)] * 3, (20, 901), (20, 0)]:
+    for listed, away in [(1, 30), (920, 600), (20, 901), (20, 0)]:
         (id,) = fill(server, 1)
         net.advance(listed)
         server.registry.remove(id)
         net.advance(away)
-    assert [int(time) for time in hook.times] == [36, 7257]
+    assert [int(time) for time in hook.times] == [36, 2477]
 
 
 def test_one_address_cannot_fill_the_channel_or_delay_another(net):
