@@ -10,7 +10,7 @@ import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from twisted.application.service import IService
 from twisted.python import usage
@@ -72,11 +72,17 @@ def makeService(options: Options) -> IService:
     with _one_line(), keeping_warnings(reactor):
         settings = options.config.load()
         folder = settings[GENERAL].state_dir.absolute()
-        owner = options.parent.get("uid") if options.parent else None
-        root = Process(reactor, folder, owner)
+        twistd: Any = options.parent or {}
+        root = Process(reactor, folder, twistd.get("uid"))
         try:
             server = Assembly(
-                reactor, root.wall, options.config, options.protocols, settings, folder
+                reactor,
+                root.wall,
+                options.config,
+                options.protocols,
+                settings,
+                folder,
+                log_file=twistd.get("logfile"),
             )
             server.operations.own_process(folder)
         except ConfigError:

@@ -1,5 +1,6 @@
 """The service tree: the one place where the parts meet."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 from random import Random
@@ -32,6 +33,20 @@ from gamelobby.web import WebService
 _log = Logger()
 
 
+def _own_files(settings: Settings, *more: Path | str | None) -> list[Path]:
+    """Return the paths of everything private that the server is told of."""
+    http = settings[HTTP]
+    paths = (
+        settings[GENERAL].state_dir,
+        settings[CLUSTER].redis_password_file,
+        os.environ.get("CREDENTIALS_DIRECTORY"),
+        http.cert,
+        http.key,
+        *more,
+    )
+    return [Path(path) for path in paths if path]
+
+
 class Assembly(MultiService):
     """
     The whole server, as twistd, the testing kit and ``gamelobby check`` build it.
@@ -45,6 +60,7 @@ class Assembly(MultiService):
     :param shut_down: Stops the server, when a part asks for that.
     :param random: The source of keys and codes, if not the system's.
     :param sockets: The source of ports, if not the system's.
+    :param log_file: Where the log is written, so that it is never served.
     :ivar parts: What the operator can see and command, by name.
     """
 
@@ -59,18 +75,11 @@ class Assembly(MultiService):
         shut_down: Callable[[], object] | None = None,
         random: Random | None = None,
         sockets: Sockets | None = None,
+        log_file: str | None = None,
     ) -> None:
         MultiService.__init__(self)
         check_together(settings)
         self._settings = settings
-        http, password_file = settings[HTTP], settings[CLUSTER].redis_password_file
-        own_files = (
-            settings[GENERAL].state_dir,
-            config.path,
-            http.cert,
-            http.key,
-            password_file,
-        )
         self.lobby = lobby = Lobby(
             reactor,
             state_dir,
@@ -78,7 +87,7 @@ class Assembly(MultiService):
             guard_settings=settings[GUARD],
             level_settings=settings[LEVELS],
             site_url=settings[SITE].url,
-            own_files=[path for path in own_files if path],
+            own_files=_own_files(settings, config.path, log_file),
             random=random,
             sockets=sockets,
             wall=wall,

@@ -10,7 +10,7 @@ from itertools import cycle
 
 import pytest
 
-from tests.e2e.process import BIN, FREE_PORTS, eventually
+from tests.e2e.process import BIN, FREE_PORTS, cli, eventually
 from tests.potato.raw import CONNECT, GAMESTATE, QUIT, READY, frame
 from tests.support import game, linux_only
 from tests.torque.engine import BYTES, HEARTBEAT, LIST_ALL, addresses, answer
@@ -86,6 +86,21 @@ def test_players_are_told_of_a_shutdown(twistd, keep, launcher):
         lambda: player.recv(999), frame(QUIT, b"the server is shutting down")
     )
     assert last[0] == GAMESTATE
+
+
+def test_the_folders_of_the_log_and_the_secrets_are_no_levels(tmp_path, monkeypatch):
+    for name in ("logs", "secrets", "yard"):
+        (tmp_path / "all" / name).mkdir(parents=True)
+        (tmp_path / "all" / name / "file").write_text("text")
+    monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path / "all/secrets"))
+    launcher = ["twistd", "--logfile=all/logs/file"]
+    assert launch(tmp_path, launcher, "--levels=all").returncode == 0
+    try:
+        status = cli("admin", "status", cwd=tmp_path).stdout
+    finally:
+        os.kill(int((tmp_path / "twistd.pid").read_text()), signal.SIGTERM)
+        eventually(lambda: not (tmp_path / "twistd.pid").exists())
+    assert "3 levels published" in status, "yard, and the racer's two"
 
 
 @linux_only
