@@ -14,6 +14,7 @@ BENCHMARKS = {
     "crowd": potato.crowd,
     "rooms": rooms.against_colyseus,
     "mixed": rooms.ping_under_load,
+    "joins": relay.joins,
     "relay": relay.against_c,
     "tick": potato.tick_under_load,
     "download": downloads.against_nginx,

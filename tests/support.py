@@ -15,6 +15,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from prometheus_client import generate_latest
 from twisted.internet.endpoints import TCP4ClientEndpoint, connectProtocol
 from twisted.internet.protocol import DatagramProtocol, Protocol
 
@@ -159,8 +160,13 @@ def reasons(net, server, address):
     return [finding["reason"] for finding in findings(net, server, address)]
 
 
+def metrics(server):
+    """What /metrics would give a trusted address."""
+    return generate_latest(server._assembly.parts["http"].monitoring).decode()
+
+
 def metric(net, server, sample):
-    text = get(net, server, "/metrics", "127.0.0.1").body.decode()
+    text = metrics(server)
     (value,) = (x.split()[-1] for x in text.splitlines() if x.startswith(sample + " "))
     return float(value)
 
