@@ -8,9 +8,6 @@ class Trivial:
     def __init__(self):
         self._inputs = {}
 
-    def load(self, level):
-        return None
-
     def start(self, loaded):
         return Trivial()
 

@@ -16,7 +16,7 @@ from benchmarks.harness import ROOT, installed
 from tests.e2e.process import Process, free_port
 
 _HERE = Path(__file__).parent
-_TRACK = ROOT / "gamelobby/levels/bundled/raceway/track.toml"
+_TRACK = ROOT / "gamelobby/potato/racer/levels/raceway/track.toml"
 # The first byte of a Colyseus message.
 _JOIN_ROOM, _ROOM_STATE_PATCH, _ROOM_DATA_BYTES = 10, 15, 17
 _UPGRADE = (

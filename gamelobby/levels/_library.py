@@ -20,7 +20,6 @@ from gamelobby.tools import Answer, BasePart, Faults, Health, Periodic, in_threa
 
 _log = Logger()
 
-_BUNDLED = Path(__file__).parent / "bundled"
 # A change is taken up once it has looked the same in two polls.
 POLL_SECONDS = 2
 # A poll looks at every file. To bound the cost, one is skipped for each so many files.
@@ -82,7 +81,6 @@ class LevelLibrary(BasePart, Service):
         self._timer = Periodic(reactor, POLL_SECONDS, self._poll)
         self._faults = Faults(_log)
         self._load()
-        self.bundle(_BUNDLED)
 
     def bundle(self, folder: str | os.PathLike[str]) -> None:
         if self._wants_bundled:

@@ -1,12 +1,25 @@
 """The Potato protocol: the server, the player's side, and what a game's author uses."""
 
-from gamelobby.potato._author import Guest, Room
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gamelobby.potato._author import (
+    Guest,
+    Identity,
+    IMatch,
+    IRoomWorld,
+    IWorld,
+    Room,
+    RoomHandler,
+)
 from gamelobby.potato._player import Player, join
-from gamelobby.potato._plugin import PotatoPlugin
-from gamelobby.potato._server import PotatoServer
 from gamelobby.potato._settings import PotatoSettings
 from gamelobby.potato._wire import DEFAULT_PORT, NEW_PRIVATE_ROOM
-from gamelobby.potato._world import IMatch, IRoomWorld, IWorld, RoomHandler, find_world
+from gamelobby.potato._world import find_world
+
+if TYPE_CHECKING:
+    from gamelobby.potato._plugin import PotatoPlugin
+    from gamelobby.potato._server import PotatoServer
 
 __all__ = [
     "DEFAULT_PORT",
@@ -15,6 +28,7 @@ __all__ = [
     "IMatch",
     "IRoomWorld",
     "IWorld",
+    "Identity",
     "Player",
     "PotatoPlugin",
     "PotatoServer",
@@ -24,3 +38,16 @@ __all__ = [
     "find_world",
     "join",
 ]
+
+# These bring in the whole server, which a player's program should not wait for.
+_ON_DEMAND = {"PotatoPlugin": "_plugin", "PotatoServer": "_server"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _ON_DEMAND:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_ON_DEMAND[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_ON_DEMAND]

@@ -5,15 +5,16 @@ from twisted.plugin import IPlugin
 from zope.interface import implementer
 
 from gamelobby.interfaces import ILobby, IProtocolPlugin
+from gamelobby.potato._author import World
 from gamelobby.potato._server import PotatoServer
 from gamelobby.potato._settings import PotatoSettings
-from gamelobby.potato._world import World, locate_world, settings_class
+from gamelobby.potato._world import locate_world, settings_class
 
 
 @implementer(IPlugin, IProtocolPlugin)
 class PotatoPlugin:
     """
-    The plugin that runs a :class:`PotatoServer`, and serves ``/api/rooms``.
+    The plugin that runs a :class:`PotatoServer`, and adds its routes to the site.
 
     :param world: The rules, in place of those that ``--potato-world`` names.
     """
@@ -33,5 +34,7 @@ class PotatoPlugin:
     def makeService(self, settings: PotatoSettings, lobby: ILobby) -> IService:
         server = PotatoServer(lobby, settings, self._world)
         lobby.add_api("rooms", server.describe_rooms)
+        for name, resource in server.resources().items():
+            lobby.add_route(name, resource)
         service: IService = lobby.listen(server, settings.port)
         return service

@@ -1,11 +1,20 @@
 """The ``[potato]`` table."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import attrs
 
 from gamelobby.config import Located, PartSettings, setting, subtable
 from gamelobby.potato._wire import DEFAULT_PORT
+
+# The settings for which a world may have defaults of its own.
+_WORLD_MAY_SET = ("max_players", "rooms", "rate", "send_rate", "round")
+_OR_THE_WORLDS = " A world may have its own default."
+
+
+class _Default(int):
+    """A default, which can be told from the same number that an operator gave."""
 
 
 @attrs.frozen(kw_only=True)
@@ -34,7 +43,9 @@ class PotatoSettings(PartSettings):
         low=0.1,
         live=True,
     )
-    rate: float = setting(60, "Steps a second.", metavar="HZ", high=1000)
+    rate: float = setting(
+        _Default(60), "Steps a second." + _OR_THE_WORLDS, metavar="HZ", high=1000
+    )
     send_rate: float | None = setting(
         None,
         "States a second, if there are to be fewer than steps.",
@@ -42,9 +53,16 @@ class PotatoSettings(PartSettings):
         high=1000,
         live=True,
     )
-    rooms: int = setting(1, "The most rooms open at once.", high=4096, live=True)
-    max_players: int = setting(16, "Seats in one room.", high=65535, live=True)
-    max_address_players: int = setting(4, "Seats for each address.", live=True)
+    rooms: int = setting(
+        _Default(1),
+        "The most rooms open at once." + _OR_THE_WORLDS,
+        high=4096,
+        live=True,
+    )
+    max_players: int = setting(
+        _Default(16), "Seats in one room." + _OR_THE_WORLDS, high=65535, live=True
+    )
+    max_address_players: int = setting(8, "Seats for each address.", live=True)
     max_address_rooms: int = setting(
         2, "Private rooms for each address.", low=0, live=True
     )
@@ -76,3 +94,30 @@ class PotatoSettings(PartSettings):
     no_checksum: bool = setting(False, "Accept any checksum.", live=True)
     #: An instance of the world's own ``settings`` class, if it has one.
     world_settings: Any = subtable("world", "The game's world")
+
+
+def check_defaults(defaults: object) -> Mapping[str, float]:
+    """Return a world's ``defaults``, or raise ``ValueError``."""
+    if not isinstance(defaults, Mapping) or set(defaults) - set(_WORLD_MAY_SET):
+        raise ValueError(f"its defaults may have only {', '.join(_WORLD_MAY_SET)}")
+    for key, value in defaults.items():
+        whole = key in ("max_players", "rooms")
+        if not (isinstance(value, int if whole else int | float) and value > 0):
+            kind = "whole number" if whole else "number"
+            raise ValueError(f"its default for {key} must be a positive {kind}")
+    return defaults
+
+
+def with_defaults(
+    settings: PotatoSettings, defaults: Mapping[str, float], world_settings: type | None
+) -> PotatoSettings:
+    """Return *settings*, with a world's defaults for all that was not given."""
+    fields = attrs.fields_dict(PotatoSettings)
+    changes: dict[str, Any] = {
+        key: value
+        for key, value in defaults.items()
+        if getattr(settings, key) is fields[key].default
+    }
+    if world_settings and settings.world_settings is None:
+        changes["world_settings"] = world_settings()
+    return attrs.evolve(settings, **changes)

@@ -66,11 +66,9 @@ class Connect:
     """A request to join. A client that follows only the document gives a nick."""
 
     nick: str
-    # Any text asks for a session. It tells one attempt to join from the next.
-    session: str = ""
+    # Whether it asks for a session, inside which the real request will travel.
+    secure: bool = False
     room: str = ""
-    # The seconds for which the seat should be held after a time-out.
-    resume: int = 0
     options: tuple[tuple[str, str], ...] = ()
 
 
@@ -96,10 +94,8 @@ class Level:
 class Accept:
     nick: str
     id: int
-    # The session's token in hexadecimal, if there is a session.
-    session: str = ""
+    # The room's code, for a client that named a room.
     room: str = ""
-    resume: int = 0
 
 
 @attrs.frozen
@@ -176,9 +172,8 @@ def parse(command: int, data: bytes) -> Message:
             named = _named([second, *rest])
             return Connect(
                 first,
-                named.get(":session", ""),
+                ":secure" in named,
                 named.get(":room", ""),
-                _seconds(named.get(":resume", "")),
                 tuple(pair for pair in named.items() if pair[0][0] != ":"),
             )
         case Command.READY:
@@ -188,14 +183,7 @@ def parse(command: int, data: bytes) -> Message:
         case Command.LEVEL:
             return Level(first, second)
         case Command.ACCEPT:
-            named = _named(rest)
-            return Accept(
-                first,
-                _id(second),
-                named.get(":session", ""),
-                named.get(":room", ""),
-                _seconds(named.get(":resume", "")),
-            )
+            return Accept(first, _id(second), _named(rest).get(":room", ""))
         case Command.JOIN:
             return Join(first, _id(second))
         case Command.PART:
@@ -208,10 +196,6 @@ def _named(arguments: list[str]) -> dict[str, str]:
     """Return the arguments of the form KEY=VALUE. Any others are surplus."""
     parts = (argument.partition("=") for argument in arguments)
     return {key: value for key, equals, value in parts if key and equals}
-
-
-def _seconds(text: str) -> int:
-    return int(text) if text.isascii() and text.isdigit() else 0
 
 
 def frame(command: int, count: int, data: bytes) -> bytes:
@@ -229,33 +213,25 @@ def pong(ping: bytes) -> bytes:
 def encode(message: Message) -> bytes:
     """:raises ValueError: If it does not fit in a frame."""
     if isinstance(message, Opaque):
-        return frame(command_of(message), message.count, message.data)
-    return frame(command_of(message), *arguments_of(message))
+        return frame(_COMMANDS[type(message)], message.count, message.data)
+    return frame(_COMMANDS[type(message)], *_arguments(message))
 
 
-def command_of(message: Message) -> int:
-    return _COMMANDS[type(message)]
-
-
-def arguments_of(message: Message) -> tuple[int, bytes]:
+def _arguments(message: Message) -> tuple[int, bytes]:
     """Return how many text arguments a message has, and those between zeros."""
     values: list[object]
     match message:
-        case Connect(nick, options=options):
-            values = [nick, *_extras(message), *map("=".join, options)]
-        case Accept(nick, id):
-            values = [nick, id, *_extras(message)]
+        case Connect(nick, secure, room, options):
+            pairs = [(":secure", "1" if secure else ""), (":room", room), *options]
+            values = [nick, *("=".join(pair) for pair in pairs if pair[1])]
+        case Accept(nick, id, room):
+            values = [nick, id, room and f":room={room}"]
         case _:
             values = list(attrs.astuple(message))
     arguments = [str(value).replace("\0", " ") for value in values]
     if not arguments[-1]:
         arguments.pop()
     return len(arguments), "\0".join(arguments).encode("utf-8", "replace")
-
-
-def _extras(message: Connect | Accept) -> list[str]:
-    named = {"session": message.session, "room": message.room, "resume": message.resume}
-    return [f":{key}={value}" for key, value in named.items() if value]
 
 
 def shortened(text: str, size: int) -> str:

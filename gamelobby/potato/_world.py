@@ -1,154 +1,115 @@
-"""What a game's author implements, and how the server finds it."""
+"""Finding an author's world, and giving every kind of world the same form."""
 
 import inspect
 import os
 import pkgutil
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, cast
+from pathlib import Path
+from typing import Any, cast
 
 import attrs
 from twisted.plugin import getPlugins
-from zope.interface import Attribute, Interface, Invalid
+from zope.interface import Invalid
 from zope.interface.verify import verifyObject
 
+from gamelobby import __version__
 from gamelobby.errors import ConfigError
-from gamelobby.levels import Level
-
-if TYPE_CHECKING:
-    from gamelobby.potato._author import Guest, Room
-
-
-class IMatch(Interface):
-    """One round on one level. Its methods run within the tick: keep them quick."""
-
-    finished: bool = Attribute("Set this to have the server move to the next level.")
-
-    def join(player: int, nick: str) -> None:
-        """A player has loaded the level."""
-
-    def leave(player: int) -> None:
-        """A player who had joined is gone."""
-
-    def control(player: int, data: bytes, count: int) -> None:
-        """
-        A player sent a CONTROLLER: 253 bytes of *data*, padded with zeros, and
-        the frame's argument *count*. It may be late, repeated or nonsense.
-        """
-
-    def step(seconds: float) -> None:
-        """Move on by one step, which is always the same length."""
-
-    def view(player: int) -> bytes:
-        """Return this player's state: at most 253 bytes, or 4,096 in a session."""
+from gamelobby.potato._author import (
+    Guest,
+    IMatch,
+    IRoomWorld,
+    IWorld,
+    Room,
+    RoomHandler,
+    World,
+)
+from gamelobby.potato._encodings import ENCODINGS, Encoding
+from gamelobby.potato._link import ignore
+from gamelobby.potato._settings import check_defaults
 
 
-class IWorld(Interface):
-    """A game's rules. To be found by name it must provide ``IPlugin`` as well."""
+@attrs.frozen(kw_only=True)
+class AdaptedWorld:
+    """A world with all that is optional filled in. :class:`IWorld` explains it."""
 
-    name: str = Attribute("Its name for ``--potato-world``.")
-    game: str | None = Attribute("The game's name on lists; ``None`` for Potato.")
+    name: str
+    game: str
+    version: str
+    encoding: Encoding
+    defaults: Mapping[str, float]
+    settings: type | None
+    web: Path | None
+    bundled_levels: Path | None
+    load: Callable[[Any], Any] | None
+    prepare: Callable[[Any], object]
+    identify: Callable[[Guest], Any] | None
+    open: Callable[[Room], RoomHandler]
 
-    def load(level: Level) -> Any:
-        """
-        Read what a match needs from *level*, or raise ``LevelError`` if this
-        world cannot play it. It is called once for each version of a level,
-        away from the reactor's thread.
-        """
 
-    def start(loaded: Any) -> IMatch:
-        """Begin a round on what :meth:`load` returned."""
-
-
-class IRoomWorld(Interface):
+def adapt(world: Any) -> AdaptedWorld:
     """
-    A game's rules, with a say in each room. Its players get sessions.
+    Return the one form in which the rooms see a world, or a world's class.
 
-    It may also have these:
-
-    ``version``
-        The text that the lists show as the game's version.
-    ``settings``
-        An attrs class of :func:`~gamelobby.config.setting` fields, as an attribute of
-        the world's class. They become the table ``[world]``, the flags
-        ``--world-KEY`` and :attr:`Room.settings`.
+    :raises ConfigError: If the world lacks something, or has it wrong.
     """
-
-    name: str = Attribute("As for :class:`IWorld`.")
-    game: str | None = Attribute("As for :class:`IWorld`.")
-
-    def load(level: Level) -> Any:
-        """As for :class:`IWorld`."""
-
-    def open(room: "Room") -> "RoomHandler":
-        """Return the handler for a new room."""
-
-
-World = IWorld | IRoomWorld
+    name = getattr(world, "name", type(world).__name__)
+    with _blaming(name):
+        world = world() if isinstance(world, type) else world
+        verifyObject(IRoomWorld if _has_open(world) else IWorld, world, tentative=True)
+    try:
+        return _adapted(world)
+    except ValueError as error:
+        raise ConfigError(f"world {name}: {error}") from None
 
 
-class RoomHandler:
-    """
-    The rules of one room, which outlast its matches. Only :meth:`start` is required.
-
-    An exception in :meth:`admit` or :meth:`message` costs only that attempt or that
-    message. One in any other method closes the room. No method may be async.
-    """
-
-    def __init__(self, room: "Room") -> None:
-        #: The room that it looks after.
-        self.room = room
-
-    def admit(self, guest: "Guest") -> None:
-        """Raise ``Refused`` to keep *guest* out. Its address has been proved."""
-
-    def enter(self, player: int) -> None:
-        """A player has got a seat, and is now in ``room.guests``."""
-
-    def exit(self, player: int) -> None:
-        """A player is leaving. It is in ``room.guests`` until this returns."""
-
-    def away(self, player: int) -> None:
-        """A player has gone quiet, and its seat is held."""
-
-    def back(self, player: int) -> None:
-        """A player who was away has been heard from."""
-
-    def message(self, player: int, data: bytes) -> None:
-        """A player has sent a message. It may be nonsense."""
-
-    def start(self, loaded: Any) -> IMatch:
-        """Begin a round on what the world's ``load`` returned."""
-        raise NotImplementedError(f"{type(self).__name__} must have a start method")
-
-    def end(self, match: IMatch) -> None:
-        """A round is over, for whatever reason."""
-
-    def close(self) -> None:
-        """The room has closed. This is the last call."""
+def _adapted(world: Any) -> AdaptedWorld:
+    game, encoding = getattr(world, "game", None), getattr(world, "encoding", "bytes")
+    if not isinstance(game, str | None):
+        raise ValueError("its game must be a str or None")
+    if encoding not in list(ENCODINGS):
+        raise ValueError('its encoding must be "bytes" or "json"')
+    for method in ("load", "prepare", "open", "start"):
+        if inspect.iscoroutinefunction(getattr(world, method, None)):
+            raise ValueError(f"its {method} must not be async")
+    return AdaptedWorld(
+        name=world.name,
+        game=game or "Potato",
+        version=str(getattr(world, "version", "") or __version__),
+        encoding=ENCODINGS[encoding],
+        defaults=check_defaults(getattr(world, "defaults", {})),
+        settings=settings_class(world),
+        web=_folder(world, "web"),
+        bundled_levels=_folder(world, "bundled_levels"),
+        load=getattr(world, "load", None),
+        prepare=getattr(world, "prepare", ignore),
+        identify=getattr(world, "identify", None),
+        open=lambda room: _open(world, room),
+    )
 
 
-class _Starter(RoomHandler):
-    """The handler for a world without ``open``, which is told only to start."""
+def _folder(world: Any, attribute: str) -> Path | None:
+    """Return a folder, which is relative to the module of the class that names it."""
+    if (name := getattr(world, attribute, None)) is None:
+        return None
+    if not isinstance(name, str | os.PathLike):
+        raise ValueError(f"its {attribute} must be the name of a folder")
+    classes = type(world).__mro__
+    owner = next((each for each in classes if attribute in vars(each)), classes[0])
+    folder = Path(inspect.getfile(owner)).parent / name
+    if not folder.is_dir():
+        raise ValueError(f"its {attribute} is {folder}, which is not a folder")
+    return folder.resolve()
 
-    def __init__(self, room: "Room", world: IWorld) -> None:
-        super().__init__(room)
-        self._world = world
 
-    def start(self, loaded: Any) -> IMatch:
-        return checked_match(self._world, self._world.start(loaded))
-
-
-def has_sessions(world: object) -> bool:
-    """Say whether *world* is an :class:`IRoomWorld`, whether or not it declares so."""
+def _has_open(world: object) -> bool:
     return callable(getattr(world, "open", None))
 
 
-def open_handler(world: Any, room: "Room") -> RoomHandler:
-    """Return the handler that *world* wants for *room*."""
-    if not has_sessions(world):
+def _open(world: Any, room: Room) -> RoomHandler:
+    if not _has_open(world):
         return _Starter(room, world)
     if not isinstance(handler := world.open(room), RoomHandler):
         raise wrong_result(world, "open", "a RoomHandler", handler)
@@ -158,8 +119,15 @@ def open_handler(world: Any, room: "Room") -> RoomHandler:
     return handler
 
 
-def has_own_admit(handler: RoomHandler) -> bool:
-    return getattr(handler.admit, "__func__", None) is not RoomHandler.admit
+class _Starter(RoomHandler):
+    """The handler for a world without ``open``, which is told only to start."""
+
+    def __init__(self, room: Room, world: IWorld) -> None:
+        super().__init__(room)
+        self._world = world
+
+    def start(self, loaded: Any) -> IMatch:
+        return checked_match(self._world, self._world.start(loaded))
 
 
 def checked_match(maker: object, match: IMatch) -> IMatch:
@@ -179,7 +147,7 @@ def wrong_result(owner: object, method: str, wanted: str, got: object) -> TypeEr
 
 def settings_class(world: object) -> type | None:
     """Return the class of a world's own settings. *world* may itself be a class."""
-    declared = getattr(world, "settings", None) if has_sessions(world) else None
+    declared = getattr(world, "settings", None) if _has_open(world) else None
     if declared is None or (isinstance(declared, type) and attrs.has(declared)):
         return declared
     raise ConfigError("a world's settings must be an attrs class of config.setting")
@@ -194,7 +162,11 @@ def find_world(name: str) -> World:
 
     :raises ConfigError: If there is no such world, or it is not a whole one.
     """
-    return checked_world(locate_world(name), name)
+    world = locate_world(name)
+    with _blaming(name):
+        world = world() if isinstance(world, type) else world
+    adapt(world)
+    return cast(World, world)
 
 
 def locate_world(name: str) -> Any:
@@ -214,20 +186,6 @@ def locate_world(name: str) -> Any:
             sys.path.append(folder)
     with _blaming(name):
         return pkgutil.resolve_name(name)
-
-
-def checked_world(world: Any, name: str = "") -> World:
-    """Return *world*, or an instance if it is a class. Raise what it lacks."""
-    name = name or getattr(world, "name", type(world).__name__)
-    with _blaming(name):
-        world = world() if isinstance(world, type) else world
-        interface = IRoomWorld if has_sessions(world) else IWorld
-        verifyObject(interface, world, tentative=True)
-    if not isinstance(world.game, str | None):
-        raise ConfigError(f"world {name}: its game must be a str or None")
-    if has_sessions(world) and not isinstance(getattr(world, "version", ""), str):
-        raise ConfigError(f"world {name}: its version must be a str")
-    return cast(World, world)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 Real clients and a real server, joined in memory.
 
 Nothing here opens a socket or waits: time passes only in :meth:`Network.advance`
-and :meth:`Network.run`, and one seed always gives the same datagrams.
+and :meth:`Network.run`, and one seed always gives the same delays and losses.
 """
 
 from gamelobby.testing._kit import Network, Server

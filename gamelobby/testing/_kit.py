@@ -22,6 +22,7 @@ from gamelobby._service import (
 )
 from gamelobby.interfaces import IProtocolPlugin, IRegistry
 from gamelobby.levels import LevelCache
+from gamelobby.net import SimulatedSockets
 from gamelobby.testing._simulation import Host, SimulatedNetwork
 
 # A command may wait for this much simulated time, as drain does.
@@ -107,7 +108,6 @@ class Network(SimulatedNetwork):
         #: The errors logged so far. Clear it to accept them.
         self.errors: list[BaseException] = []
         self._folders = itertools.count(1)
-        self._machines: dict[potato.Player, Host] = {}
         self._exit = ExitStack()
 
     def __enter__(self) -> Self:
@@ -163,6 +163,7 @@ class Network(SimulatedNetwork):
             folder,
             shut_down,
             host.random,
+            SimulatedSockets(host),
         )
         assembly.startService()
         server = Server(self, host.address, assembly)
@@ -175,19 +176,22 @@ class Network(SimulatedNetwork):
         return once it has accepted. *options* are those of :func:`.potato.join`.
         """
         host, port = self.host(), server.ports["potato"]
-        options.setdefault(
-            "cache", LevelCache(host, self._folder / f"cache-{next(self._folders)}")
-        )
+        folder = self._folder / f"cache-{next(self._folders)}"
+        options.setdefault("cache", LevelCache(host, folder, random=host.random))
         joining = potato.join(host, server.address, port, nick=nick, **options)
         player = self.run(joining)
         self._exit.callback(lambda: self.run(player.quit()))
-        self._machines[player] = host
         return player
 
     def outage(self, player: potato.Player, seconds: float) -> None:
         """Cut a player's machine off for the next *seconds*. No time passes here."""
-        self._machines[player].cut_off(seconds)
+        _machine_of(player).cut_off(seconds)
 
     def rebind(self, player: potato.Player) -> None:
         """Change a player's port without telling it, as a NAT may do."""
-        self._machines[player].rebind()
+        _machine_of(player).rebind()
+
+
+def _machine_of(player: potato.Player) -> Host:
+    host: Host = player.reactor
+    return host

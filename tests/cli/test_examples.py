@@ -52,7 +52,9 @@ def test_a_quick_join_takes_the_busiest_server_that_answers(net, tmp_path, capsy
         net.run(quick_join(host, hub.address, hub.ports["ogc"], b"Potato", **how))
     for players, seats in ((0, 4), (1, 4), (2, 2)):
         server = net.serve(
-            f"--ogc-announce={hub.address}", f"--potato-max-players={seats}"
+            f"--ogc-announce={hub.address}",
+            f"--potato-max-players={seats}",
+            "--potato-rooms=1",
         )
         for _ in range(players):
             net.join(server, f"one of {players}")

@@ -24,7 +24,7 @@ def run(*command, **how):
 @pytest.mark.parametrize("way", ["plain", "editable", "wheel", "git"])
 def test_twistd_finds_everything_from_another_folder(twistd, tmp_path, way):
     source, python = tmp_path / "source", tmp_path / "env" / "bin" / "python"
-    for name in ("gamelobby", "twisted"):
+    for name in ("gamelobby", "twisted", "etc"):
         clutter = shutil.ignore_patterns("__pycache__", "dropin.cache")
         shutil.copytree(ROOT / name, source / name, ignore=clutter)
     for name in ("setup.cfg", "pyproject.toml", "README.rst"):
@@ -60,6 +60,11 @@ def test_twistd_finds_everything_from_another_folder(twistd, tmp_path, way):
     server = twistd(launcher=[python, BIN / "twistd", "-n", "--pidfile=", "gamelobby"])
     assert server.ports.keys() == {"ogc", "torque", "potato", "http"}
     assert server.get("/levels/hairpin.zip").startswith(b"PK")
+    assert b"export" in server.get("/gamelobby.js") and b"<canvas" in server.get(
+        "/play/"
+    )
+    if way != "editable":
+        assert (tmp_path / "env/share/gamelobby/gamelobby.service").exists()
     assert b"raceway" in server.get("/") and b"--page" in server.get(
         "/static/style.css"
     )

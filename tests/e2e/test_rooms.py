@@ -1,17 +1,18 @@
 """Rooms, sessions and drain, through the real twistd and real sockets."""
 
 import json
+import signal
 import subprocess
 import sys
 
-from tests.e2e.process import BIN, Process, Twistd, eventually
+from tests.e2e.process import BIN, Process, Redis, Twistd, cli, eventually
+from tests.support import program
 
 WORLD = """
 from gamelobby import potato
 
 class Quiz:
     name = game = "quiz"
-    def load(self, level): pass
     def open(self, room): return Host(room)
 
 class Host(potato.RoomHandler):
@@ -70,3 +71,48 @@ def test_a_drain_lets_the_round_end_and_then_the_process(tmp_path):
             assert server.process.wait(10) == client.process.wait(10) == 0
             assert client.log.endswith("message 6000\nthe server is shutting down\n")
     assert "Traceback" not in server.log
+
+
+def test_a_program_that_is_interrupted_leaves(twistd, tmp_path):
+    server = twistd()
+    command = [sys.executable, "-c", CLIENT, server.ports["potato"]]
+    with Process(tmp_path / "client", command) as client:
+        client.expect("state")
+        client.process.send_signal(signal.SIGINT)
+        server.expect("ada, left room .*: quit")
+
+
+def test_two_nodes_on_real_redis(twistd, keep, tmp_path):
+    redis = keep(Redis(tmp_path / "redis", program("redis-server")))
+    a, b = (twistd(f"--redis={redis.url}", "--no-ogc", "--no-torque") for _ in "ab")
+    eventually(lambda: len(a.games()) == len(b.games()) == 2)
+
+    def bots(server, *options):
+        at = f"127.0.0.1:{server.ports['potato']}"
+        return ["bots", at, f"--cache={tmp_path}/cache", *options]
+
+    def join(server, *options):
+        result = cli(*bots(server, "--seconds=1.5", "--json", *options))
+        assert result.stderr == ""
+        return json.loads(result.stdout)
+
+    host = keep(Process(tmp_path / "host", [BIN / "gamelobby", *bots(a, "--new-room")]))
+    code = host.expect(r"Room (\w+)")[1]
+    eventually(lambda: sum(game["players"] for game in b.games()) == 4)
+    assert join(b, "--room", code)["rooms"] == [code]
+
+    keep(
+        Process(
+            tmp_path / "drain",
+            [
+                BIN / "gamelobby",
+                "admin",
+                "--state-dir",
+                a.folder / "gamelobby-state",
+                "drain",
+            ],
+        )
+    )
+    a.expect("Draining")
+    assert join(a, "--count=12")["joined"] == 12
+    assert b.log.count(", joined room") == 12

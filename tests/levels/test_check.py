@@ -33,7 +33,7 @@ def check(tmp_path, monkeypatch):
 def test_what_comes_with_gamelobby_is_valid(check):
     example = ROOT / "etc" / "gamelobby.toml"
     assert check(example) == f"{example}: valid\n"
-    assert "playable by racer" in check(ROOT / "gamelobby/levels/bundled/hairpin")
+    assert "playable by racer" in check(ROOT / "gamelobby/potato/racer/levels/hairpin")
 
 
 @pytest.mark.parametrize(

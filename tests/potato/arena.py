@@ -1,6 +1,5 @@
-"""A world with rooms that notes every call, and a session client made of bytes."""
+"""A world with rooms that notes every call."""
 
-import struct
 from collections import defaultdict
 
 import attrs
@@ -8,7 +7,8 @@ import attrs
 from gamelobby import potato
 from gamelobby.config import setting
 from gamelobby.errors import Refused
-from tests.potato.raw import ACCEPT, CONNECT, Raw, frame, only
+from tests.potato.links import join
+from tests.potato.raw import RACER_LEVELS
 from tests.support import get
 
 
@@ -85,6 +85,9 @@ class Handler(potato.RoomHandler):
         self.room.broadcast(b"result")
         self.note("end", match.level)
 
+    def draining(self):
+        self.note("draining")
+
     def close(self):
         self.note("close")
 
@@ -99,6 +102,7 @@ class Doorman(Handler):
 class Arena:
     name, game, version = "arena", "Arena", "2.0"
     settings = ArenaSettings
+    bundled_levels = RACER_LEVELS
 
     def __init__(self, handler=Handler):
         self.handler = handler
@@ -113,10 +117,10 @@ class Arena:
         return self.handlers[-1]
 
 
-def play(net, server, nick="ada", **options):
+def play(net, server, nick="ada", link="session", **options):
     """Join and wait for the first state. The player's ``inbox`` has its messages."""
     inbox = []
-    player = net.join(server, nick, on_message=inbox.append, **options)
+    player = join(net, server, nick, link, on_message=inbox.append, **options)
     player.inbox = inbox
     net.run(player.until_playing())
     return player
@@ -124,31 +128,3 @@ def play(net, server, nick="ada", **options):
 
 def health(net, server):
     return get(net, server, "/healthz", "127.0.0.1").json()["parts"]["potato"]
-
-
-class RawSession(Raw):
-    """A client written from docs/sessions.rst alone. It acknowledges nothing."""
-
-    def connect(self, *arguments):
-        replies = self.ask(frame(CONNECT, b"raw", b":session=1", *arguments))
-        words = only(replies, ACCEPT)[0][2:255].split(b"\0")
-        self.id = int(words[1])
-        self.token = bytes.fromhex(words[2].removeprefix(b":session=").decode())
-        self.segments = 0
-        return self
-
-    def datagram(self, chunks):
-        return b"\x80" + self.token + chunks
-
-    def record(self, kind, body):
-        record = struct.pack("!BH", kind, len(body)) + body
-        self.segments += 1
-        head = struct.pack("!BIH", 2, self.segments - 1, len(record))
-        return self.datagram(head + record)
-
-    def input(self, round, number, data):
-        return self.datagram(struct.pack("!BHIBBB", 5, round, number, 0, 1, 1) + data)
-
-    def play(self):
-        self.connect().ask(self.record(0x11, b"\0\1"))
-        return self

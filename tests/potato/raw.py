@@ -1,10 +1,15 @@
 """A client that knows only the published frame, and worlds to test against."""
 
+import inspect
+from pathlib import Path
+
 from zope.interface import implementer
 
 from gamelobby.potato import IMatch, IWorld
+from gamelobby.potato.racer import Racer
 from tests.support import Socket
 
+RACER_LEVELS = Path(inspect.getfile(Racer)).with_name("levels")
 PING, PONG, CONNECT, READY, QUIT = 0x01, 0x02, 0x10, 0x11, 0x12
 LEVEL, ACCEPT, JOIN, PART, CONTROLLER, GAMESTATE = 0x20, 0x21, 0x22, 0x23, 0x30, 0x40
 
@@ -44,6 +49,7 @@ class Echo:
     """Shows each player the step count and their input, which can sabotage it."""
 
     name, game = "echo", "Echo"
+    bundled_levels = RACER_LEVELS
 
     def __init__(self):
         self.finished = False

@@ -1,29 +1,41 @@
 import heapq
 import itertools
 import random
-import re
 import tracemalloc
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gamelobby.errors import MalformedDatagram
-from gamelobby.potato import _session_wire as session
-from gamelobby.potato import _wire as wire
-from gamelobby.potato._channel import MAX_BACKLOG, MAX_UNREAD, WINDOW, Channel
+from gamelobby.potato._outbox import MAX_BACKLOG, Outbox
+from gamelobby.potato._records import Message, Quit
+from gamelobby.potato._session import FROM_CLIENT, FROM_SERVER, Channel, Cipher
+from gamelobby.potato._session import _wire as session
+from gamelobby.potato._session._channel import MAX_UNREAD, WINDOW
+from gamelobby.tools import Shares
 
-TOKEN = bytes.fromhex("0123456789abcdef")
-TO_SERVER, TO_CLIENT = b"\x80" + TOKEN, b"\x81" + TOKEN
+
+class End(Channel):
+    """A channel that is told the time with each call."""
+
+    def __init__(self, kind):
+        self.now, self.outbox = 0, Outbox(Shares())
+        super().__init__(
+            Cipher(b"secret", b"salt", kind), self.outbox, lambda: self.now
+        )
+
+    def out(self, now, snapshot=None):
+        self.now = now
+        return self.datagrams(snapshot)
+
+    def take(self, datagram, now):
+        self.now, payload = now, self.open(datagram)
+        return payload and self.receive(payload)
 
 
 def pair():
-    return Channel(session.FROM_SERVER, TOKEN), Channel(session.FROM_CLIENT, TOKEN)
-
-
-def message(data):
-    return session.encode_record(session.Message(data))
+    return End(FROM_SERVER), End(FROM_CLIENT)
 
 
 def read(channel):
@@ -31,7 +43,7 @@ def read(channel):
 
 
 def carry(sender, receiver, now, snapshot=None):
-    return [receiver.receive(d, now) for d in sender.datagrams(now, snapshot)]
+    return [receiver.take(d, now) for d in sender.out(now, snapshot)]
 
 
 def numbered(number, size):
@@ -60,11 +72,11 @@ def test_whatever_the_weather(seed, loss, duplication, reordering, outage):
             snapshot = None
             if tick < 80:
                 size = dice.choice([0, 1, 30, 30, 1021, 1025, 16384])
-                sent[side].append(session.Message(dice.randbytes(size)))
-                end.queue(session.encode_record(sent[side][-1]))
-                size = 254 if side else dice.choice([4, 1182, 1183, 4096])
+                sent[side].append(Message(dice.randbytes(size)))
+                end.queue(sent[side][-1])
+                size = 254 if side else dice.choice([4, 1158, 1159, 4096])
                 snapshot, round_of[side, tick] = numbered(tick, size), (end.round, size)
-            for datagram in end.datagrams(now, snapshot):
+            for datagram in end.out(now, snapshot):
                 assert len(datagram) <= 1200
                 if dice.random() < loss or 10 <= tick < 10 + outage:
                     continue
@@ -74,7 +86,7 @@ def test_whatever_the_weather(seed, loss, duplication, reordering, outage):
         while flying and flying[0][0] <= now:
             _, _, side, datagram = heapq.heappop(flying)
             end = ends[1 - side]
-            if (snapshot := end.receive(datagram, now)) is not None:
+            if (snapshot := end.take(datagram, now)) is not None:
                 number = int.from_bytes(snapshot[:4])
                 round, size = round_of[side, number]
                 assert (snapshot, round) == (numbered(number, size), end.round)
@@ -89,67 +101,65 @@ def test_whatever_the_weather(seed, loss, duplication, reordering, outage):
 
 def test_snapshots_get_through_when_nothing_is_lost():
     server, client = pair()
-    for size in (0, 1, 1182, 1183, 4096):
+    for size in (0, 1, 1158, 1159, 4096):
         assert carry(server, client, 0, bytes(size))[-1] == bytes(size)
-    assert carry(server, client, 0, bytes(4097))[-1] is None
-    assert carry(client, server, 0, bytes(255)) == [None]
 
 
 def test_a_message_rides_with_the_snapshot_where_it_fits():
     server, _ = pair()
-    server.queue(message(b"hello"))
-    assert len(server.datagrams(0, bytes(1000))) == 1
-    server.queue(message(bytes(500)))
-    assert len(server.datagrams(0, bytes(1000))) == 2
+    server.queue(Message(b"hello"))
+    assert len(server.out(0, bytes(1000))) == 1
+    server.queue(Message(bytes(500)))
+    assert len(server.out(0, bytes(1000))) == 2
 
 
 @pytest.mark.parametrize(("rtt", "first"), [(0.02, 0.09), (0.4, 0.85)])
 def test_resending_follows_the_round_trip(rtt, first):
     server, client = pair()
     server.ping()
-    client.receive(*server.datagrams(0), rtt / 2)
-    server.receive(*client.datagrams(rtt / 2 + 0.25), rtt + 0.25)
+    client.take(*server.out(0), rtt / 2)
+    server.take(*client.out(rtt / 2 + 0.25), rtt + 0.25)
     assert server.rtt == pytest.approx(rtt)
-    server.queue(message(b"lost"))
-    times = [n / 100 for n in range(1000) if server.datagrams(1 + n / 100)]
+    server.queue(Message(b"lost"))
+    times = [n / 100 for n in range(1000) if server.out(1 + n / 100)]
     assert times[1] == pytest.approx(first, abs=0.011)
     assert times[-1] - times[-2] == pytest.approx(1, abs=0.011)
 
 
 def test_only_what_was_lost_is_sent_again():
     server, client = pair()
-    server.queue(message(bytes(5000)))
-    lost, *rest = server.datagrams(0)
+    server.queue(Message(bytes(5000)))
+    lost, *rest = server.out(0)
     for datagram in rest:
-        client.receive(datagram, 0)
+        client.take(datagram, 0)
     carry(client, server, 0)
-    assert server.datagrams(1) == [lost]
+    assert [client.open(each) for each in server.out(1)] == [client.open(lost)]
 
 
 def test_the_window_and_the_backlog_are_bounded():
     server, client = pair()
     messages = [numbered(n, 1000) for n in range(2000)]
     for each in messages[:100]:
-        server.queue(message(each))
-    assert len(server.datagrams(0)) == len(server.datagrams(5)) == WINDOW
+        server.queue(Message(each))
+    assert len(server.out(0)) == len(server.out(5)) == WINDOW
     for each in messages[100:]:
-        server.queue(message(each))
-        assert server.backlog <= MAX_BACKLOG
-    assert server.overflowed
-    server.close(session.encode_record(wire.Quit("too slow")))
+        server.queue(Message(each))
+        assert server.outbox.size <= MAX_BACKLOG
+    assert server.outbox.overflowed
+    server.close(Quit("too slow"))
     records = []
     for now in range(10, 20):
         carry(server, client, now), carry(client, server, now)
         records += read(client)
     *first, last = records
     assert [each.data for each in first] == messages[: len(first)]
-    assert last == wire.Quit("too slow") and server.delivered
+    assert last == Quit("too slow") and server.delivered
 
 
 def test_a_reader_that_is_behind_slows_the_sender_and_loses_nothing():
     server, client = pair()
     for _ in range(20):
-        client.queue(message(bytes(16384)))
+        client.queue(Message(bytes(16384)))
     records = []
     for now in range(100):
         carry(client, server, now), carry(server, client, now)
@@ -165,9 +175,9 @@ def test_a_peer_cannot_make_a_channel_grow():
     for n in range(1, 1500):
         for chunk in (
             session.Segment(n * 7 % 100 + 1, bytes(1024)),
-            session.Piece(0, n, 0, 4, bytes(1182)),
+            session.Piece(0, n, 0, 4, bytes(1158)),
         ):
-            server.receive(TO_SERVER + session.encode_chunk(chunk), 0)
+            server.receive(session.encode_chunk(chunk))
     held, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert held < 80_000
@@ -177,7 +187,7 @@ def test_snapshot_numbers_wrap():
     _, client = pair()
     numbers = [2**31 - 1, 2**32 - 2, 1, 2**32 - 1, 2]
     pieces = [session.encode_chunk(session.Piece(0, n, 0, 1, b"s")) for n in numbers]
-    taken = [client.receive(TO_CLIENT + piece, 0) for piece in pieces]
+    taken = [client.receive(piece) for piece in pieces]
     assert taken == [b"s", b"s", b"s", None, b"s"]
 
 
@@ -199,56 +209,38 @@ CHUNKS = st.lists(
 @given(st.lists(CHUNKS, max_size=8))
 def test_any_datagram_is_taken_or_malformed(datagrams):
     for end in pair():
-        end.queue(message(bytes(3000)))
+        end.queue(Message(bytes(3000)))
         for now, chunks in enumerate(datagrams):
             try:
-                end.receive(TO_SERVER + chunks, now)
+                end.receive(chunks)
                 read(end)
             except MalformedDatagram:
                 pass
-            assert all(9 < len(each) <= 1200 for each in end.datagrams(now))
+            assert all(33 < len(each) <= 1200 for each in end.out(now))
 
 
 def test_a_malformed_datagram_has_no_effect():
     server, client = pair()
-    client.queue(message(b"hi"))
+    client.queue(Message(b"hi"))
     with pytest.raises(MalformedDatagram):
-        server.receive(client.datagrams(0)[0] + b"\xff", 0)
-    assert (read(server), server.datagrams(0)) == ([], [])
+        server.receive(server.open(client.out(0)[0]) + b"\xff")
+    assert (read(server), server.out(0)) == ([], [])
 
 
-def test_the_manuals_vectors():
-    manual = (Path(__file__).parents[2] / "docs/sessions.rst").read_text()
-    blocks = re.findall(r"::\n\n((?:   [0-9a-f]{2}\b.*\n)+)", manual)
-    vectors = [bytes.fromhex(re.sub("#.*", "", block)) for block in blocks]
+def test_an_ack_for_segments_that_were_never_sent_is_ignored():
     server, client = pair()
-    made = []
+    server.queue(Message(b"lost"))
+    server.out(0)
+    server.receive(session.encode_chunk(session.Ack(2, 0)))
+    carry(server, client, 1)
+    assert read(client) == [Message(b"lost")]
 
-    def passes(sender, receiver, now, snapshot=None):
-        (datagram,) = sender.datagrams(now, snapshot)
-        made.append(datagram)
-        return receiver.receive(datagram, now + 0.02)
 
-    for frame in (
-        wire.Connect("Ada", "7", "", 60, (("v", "2"),)),
-        wire.Accept("Ada", 5, TOKEN.hex(), "K7QX2M", 60),
-    ):
-        encoded = wire.encode(frame)
-        made += [encoded[:-1].rstrip(b"\0") + encoded[-1:]]
-    level = session.NewRound(1, "ab" * 32, wire.Level("yard"))
-    server.queue(session.encode_record(level))
-    passes(server, client, 0)
-    assert read(client) == [level]
-    server.round = client.round = 1
-    client.queue(session.encode_record(session.Loaded(1)))
-    client.ping()
-    passes(client, server, 1)
-    server.queue(message(b"hi"))
-    assert passes(server, client, 1.03, b"xyz") == b"xyz"
-    assert client.rtt == pytest.approx(0.04)
-    assert passes(client, server, 2, b"\1>") == b"\1>"
-    server.close(session.encode_record(wire.Quit("bye")))
-    passes(server, client, 3)
-    assert read(client) == [session.Message(b"hi"), wire.Quit("bye")]
-    made.append(session.unknown_token(made[3]))
-    assert [each.hex(" ") for each in vectors] == [each.hex(" ") for each in made]
+def test_when_all_outboxes_hold_too_much_the_fullest_is_thrown_away():
+    backlogs = Shares()
+    hogs, modest = [Outbox(backlogs) for _ in range(40)], Outbox(backlogs)
+    for outbox, count in [(modest, 20), *((hog, 60) for hog in hogs), (modest, 20)]:
+        for _ in range(count):
+            outbox.add(bytes(16384))
+            assert backlogs.total <= 32 * 2**20
+    assert len(modest.records) == 40 and 0 < sum(hog.overflowed for hog in hogs) < 10

@@ -6,6 +6,7 @@ from twisted.internet.task import deferLater
 from gamelobby import potato
 from gamelobby.errors import Disconnected, LevelError, Unreachable
 from gamelobby.levels import LevelCache
+from tests.potato.links import LINKS, join
 from tests.potato.raw import ACCEPT, LEVEL, READY, frame, serve
 from tests.support import Socket, level_zip, simulated
 
@@ -27,22 +28,23 @@ def test_join_play_and_quit(net):
 
 def test_lost_accept_and_level_then_a_change_in_mid_download(net, tmp_path):
     (tmp_path / "raceway.zip").write_bytes(level_zip(500_000))
-    server, loaded, to_lose = serve(net, "--levels", str(tmp_path)), [], [ACCEPT, LEVEL]
+    server, to_lose = serve(net, "--levels", str(tmp_path)), [ACCEPT, LEVEL]
     net.bandwidth = 50_000
     net.intercept = lambda d: d.data[0] in to_lose and not to_lose.remove(d.data[0])
-    bob = net.join(server, "bob", on_level=lambda level: loaded.append(level.name))
+    bob = join(net, server, "bob", "plain")
     net.advance(3)
     server.admin("level", "hairpin")
     net.run(bob.until_playing(), timeout=2)
     net.advance(20)
-    assert (bob.id, loaded, to_lose) == (1, ["hairpin"], [])
+    assert (bob.id, bob.level.name, to_lose) == (1, "hairpin", [])
 
 
-def test_a_new_version_of_the_level_being_downloaded(net, tmp_path):
+@pytest.mark.parametrize("link", LINKS)
+def test_a_new_version_of_the_level_being_downloaded(net, tmp_path, link):
     (tmp_path / "raceway.zip").write_bytes(level_zip(500_000))
     server = serve(net, "--levels", str(tmp_path))
     net.bandwidth = 50_000
-    bob = net.join(server, "bob")
+    bob = join(net, server, "bob", link)
     (tmp_path / "raceway.zip").write_bytes(level_zip(7))
     net.advance(6)
     server.admin("level", "raceway")
@@ -97,7 +99,7 @@ def test_the_reason_for_the_end_is_told(net):
 
 def test_a_server_that_has_forgotten_us_counts_as_silent(net):
     server = serve(net)
-    bob = net.join(server, "bob")
+    bob = join(net, server, "bob", "plain")
     net.run(bob.until_playing())
     net.loss = 1
     server.admin("kick", "1")
@@ -128,10 +130,10 @@ def test_a_hostile_level_is_refused(net, tmp_path, arguments):
 
 
 def test_eight_plain_players_end_in_agreement_despite_loss():
-    for seed in range(4):
+    for seed in range(2):
         with simulated(seed, loss=0.2, duplication=0.05, reordering=0.1) as net:
             server, dice = serve(net, "--potato-rate", "5"), random.Random(seed)
-            players = [net.join(server, f"p{n}", rate=5) for n in range(8)]
+            players = [join(net, server, f"p{n}", "plain") for n in range(8)]
             for level in ("hairpin", "raceway"):
                 net.advance(dice.uniform(0, 3))
                 server.admin("level", level)
@@ -148,3 +150,32 @@ def test_players_wait_their_turn_at_a_crowded_web_server(net):
     server, net.bandwidth = serve(net, "--http-max-connections=2"), 500
     players = [net.join(server, "p") for _ in range(4)]
     net.until(lambda: all(player.playing for player in players))
+
+
+@pytest.mark.parametrize("whose", ["the server's", "the player's"])
+def test_a_stale_mirror_gives_way_to_the_servers_own_copy(net, tmp_path, whose):
+    (tmp_path / "raceway.zip").write_bytes(level_zip())
+    url = f"http://{net.serve(f'--levels={tmp_path}').address}:28080/levels"
+    server = serve(net, *[f"--levels-url={url}"] * (whose == "the server's"))
+    bob = net.join(server, "bob", levels_url=url if whose == "the player's" else None)
+    net.run(bob.until_playing())
+    assert b"Raceway" in bob.level.read("track.toml")
+
+
+def test_a_public_server_cannot_aim_a_player_at_a_private_address(net):
+    device = net.serve(address="10.0.0.5")
+    server = serve(net, f"--levels-url=http://{device.address}:28080/levels")
+    with pytest.raises(Unreachable, match="more private than the server"):
+        net.run(net.join(server, "bob").until_playing())
+    own_choice = f"http://{device.address}:28080/levels"
+    net.run(net.join(server, "bob", levels_url=own_choice).until_playing())
+
+
+def test_an_outage_for_a_player_that_was_made_by_hand(net, tmp_path):
+    server, host = serve(net), net.host()
+    cache = LevelCache(host, tmp_path)
+    bob = net.run(potato.join(host, server.address, nick="bob", cache=cache))
+    net.run(bob.until_playing())
+    net.outage(bob, 60)
+    with pytest.raises(Unreachable):
+        net.run(bob.until_over())

@@ -6,6 +6,7 @@ from gamelobby import potato
 from gamelobby.errors import CommandError, Disconnected
 from gamelobby.levels import LevelCache
 from gamelobby.lobby import Lobby
+from gamelobby.net import SimulatedSockets
 from tests.potato.arena import Arena, health, play
 from tests.potato.raw import CONNECT, QUIT, Raw, frame
 from tests.support import fill, games, reasons
@@ -53,13 +54,6 @@ def test_hidden_names_cover_nicks(net, server):
         frame(QUIT, b"that nick is not allowed here")
     ]
     assert reasons(net, server, raw.host) == ["hidden-nick"]
-
-
-def test_a_ban_ends_a_session(net, server):
-    ada = play(net, server)
-    assert "ada" in server.admin("ban", server.rooms[0].guests[ada.id].host)
-    net.advance(0.1)
-    assert (str(ada.error), server.rooms) == ("this address is banned", [])
 
 
 def test_level_changes_one_room_or_all(net, server):
@@ -113,7 +107,7 @@ def test_a_forged_client_does_not_hold_up_a_drain(net, server):
 
 def test_the_server_runs_on_a_plain_port_of_ones_own(net, tmp_path):
     host = net.host()
-    lobby = Lobby(host, tmp_path)
+    lobby = Lobby(host, tmp_path, sockets=SimulatedSockets(host))
     game = potato.PotatoServer(lobby, world=Arena())
     lobby.startService()
     port = host.listenUDP(4000, game)

@@ -10,14 +10,14 @@ from tests.potato.raw import CONNECT, CONTROLLER, PING, QUIT, READY, Raw, frame,
 from tests.support import metric, simulated
 
 HOOKS = ["admit", "enter", "exit", "start", "end", "close"]
-EXTRAS = [b"", b"", b"", b":room=*", b":session=%d", b":room=CODE"]
+EXTRAS = [b"", b"", b"", b":room=*", b":secure=1", b":room=CODE"]
 
 
 def act(dice, server, world, raw):
     room = dice.choice(server.rooms or [None])
     match dice.randrange(16):
         case 0 | 1 | 2 | 3:
-            extra = dice.choice(EXTRAS).replace(b"%d", b"%d" % dice.randrange(99))
+            extra = dice.choice(EXTRAS)
             extra = extra.replace(b"CODE", room.code.encode() if room else b"")
             raw.send(frame(CONNECT, b"x", b"password=sesame", extra))
         case 4 | 5 | 6:

@@ -1,6 +1,7 @@
 """What goes wrong in worlds and levels, and what the operator then sees."""
 
 import gc
+import random
 import sys
 import weakref
 
@@ -29,6 +30,7 @@ def test_an_error_ends_one_room_and_its_handler_still_hears_all(net, log, method
     bystander = play(net, server, "eve")
     world.broken = {method}
     if method == "enter":
+        room.locked = False
         net.join(server, "joe", room=room.code)
     elif method == "away":
         net.outage(ada, 2)
@@ -100,8 +102,8 @@ def test_health_recovers_from_a_failed_start_without_a_player(net, log):
 @pytest.mark.parametrize(
     ("method", "result", "error"),
     [
-        ("view", "text", "Wrong.view must return bytes, not str"),
-        ("view", None, "Wrong.view must return bytes, not None"),
+        ("view", "text", "Wrong.view must be bytes, not str"),
+        ("view", None, "Wrong.view must be bytes, not NoneType"),
         ("start", None, "Wrong.start must return an IMatch, not None"),
         ("open", None, "Wrong.open must return a RoomHandler, not None"),
     ],
@@ -142,13 +144,21 @@ def test_a_handler_needs_a_start(net, log):
     assert str(*log.take_errors()) == "RoomHandler must have a start method"
 
 
-def test_a_state_too_large_even_for_a_session(net, log):
+@pytest.mark.parametrize(
+    ("view", "error"),
+    [
+        (random.Random(1).randbytes(4097), "bytes when deflated, and may have 4096"),
+        (bytes(65537), "a view has 65537 bytes, and may have 65536"),
+    ],
+    ids=["noise", "zeros"],
+)
+def test_a_view_that_is_too_large_for_any_link(net, log, view, error):
     server = serve(net, Arena())
     ada = play(net, server)
-    server.rooms[0].match.state = bytes(4097)
+    server.rooms[0].match.state = view
     net.advance(1)
     assert str(ada.error) == "the game failed"
-    assert "4097 bytes; Match.view may return 4096" in str(*log.take_errors())
+    assert error in str(*log.take_errors())
 
 
 def test_a_kick_in_the_middle_of_a_step_is_safe(net):

@@ -6,7 +6,7 @@ from gamelobby import potato
 from gamelobby.errors import Disconnected, GamelobbyError
 from gamelobby.levels import LevelCache
 from gamelobby.potato.racer import State
-from tests.potato.raw import Raw, only, pong
+from tests.potato.raw import Raw, frame, only, pong
 from tests.support import Socket
 
 
@@ -68,7 +68,7 @@ def join(net, old, folder, **options):
 
 
 def test_this_client_plays_on_the_old_server(net, old, tmp_path):
-    player = join(net, old, tmp_path, options={"v": "2"}, resume=60)
+    player = join(net, old, tmp_path, resume=60)
     net.run(player.until_playing())
     assert (player.id, player.room, player.state) == (1, None, GAMESTATE[2:-1])
     with pytest.raises(GamelobbyError, match="no sessions"):
@@ -81,7 +81,17 @@ def test_this_client_plays_on_the_old_server(net, old, tmp_path):
     assert list(dict.fromkeys(rest)) == [PONG, READY, CONTROLLER, QUIT]
 
 
-def test_the_old_server_has_no_rooms_to_ask_for(net, old, tmp_path):
-    with pytest.raises(Disconnected, match="no rooms"):
-        join(net, old, tmp_path, room=potato.NEW_PRIVATE_ROOM)
-    assert old.take(0.1)[-1] == QUIT
+@pytest.mark.parametrize("secret", [{"room": "K7QX2M"}, {"options": {"K7QX2M": "1"}}])
+def test_nothing_is_told_in_clear_to_a_server_without_sessions(
+    net, old, tmp_path, secret
+):
+    with pytest.raises(Disconnected, match="no rooms and no sessions"):
+        join(net, old, tmp_path, **secret)
+    assert (heard := old.take(0.1))[-1] == QUIT and b"K7QX2M" not in b"".join(heard)
+
+
+def test_a_client_of_0_2_is_a_plain_client(net):
+    client = Raw(net, net.serve())
+    request = frame(0x10, b"Ada", b":session=7", b":room=*", b":resume=60", b"v=2")
+    accept, level = only(client.ask(request), ACCEPT[0], LEVEL[0])
+    assert accept[2:].startswith(b"Ada\x001\0:room=") and level == LEVEL

@@ -6,7 +6,6 @@ from gamelobby import potato
 from gamelobby.errors import (
     ConfigError,
     Disconnected,
-    GamelobbyError,
     LevelError,
     Refused,
 )
@@ -42,43 +41,12 @@ def refusal(net, server, *arguments, host=None):
     return quit[2:255].rstrip(b"\0").decode(), reasons(net, server, raw.host)[0]
 
 
-def test_a_rooms_life(net):
-    server = serve(net, 1, 4, world=Arena(Doorman))
-    options = {"password": "sesame", "team": "é=1"}
-    ada, bob = (play(net, server, nick, options=options) for nick in ("ada", "bob"))
-    (room,) = server.rooms
-    guest, first = room.guests[ada.id], room.match
-    assert (guest.nick, guest.options, guest.plain) == ("ada", options, False)
-    assert (guest.loading, guest.playing, guest.away) == (False, True, False)
-    first.finished = True
-    net.until(lambda: guest.loading)
-    net.run(bob.quit())  # It is loading, so no match hears of this.
-    net.until(lambda: guest.playing)
-    assert (room.level, list(room.match.players)) == ("hairpin", [ada.id])
-    assert ada.inbox == [b"result"]
-    net.run(ada.quit())
-    assert server.rooms == []
-    assert room.handler.calls == [
-        *["admit ada", "start raceway", "enter ada", "admit bob", "enter bob"],
-        *["end raceway", "start hairpin", "exit bob", "exit ada", "end hairpin"],
-        "close",
-    ]
-
-
 def test_a_refusal_gives_its_text_and_leaves_no_room_open(net):
     server = serve(net, 1, 4, world=(world := Arena(Doorman)))
     with pytest.raises(Disconnected, match=r"^wrong password$"):
         net.join(server, "eve", options={"password": "open"})
     assert (server.rooms, world.handlers[0].calls) == ([], ["admit eve", "close"])
     assert refusal(net, server) == ("wrong password", "refused-by-game")
-
-
-def test_a_lost_refusal_is_repeated_without_asking_again(net):
-    server, to_lose = serve(net, 1, 4, world=(world := Arena(Doorman))), [QUIT] * 3
-    net.intercept = lambda d: d.data[0] in to_lose and to_lose.pop()
-    with pytest.raises(Disconnected, match="wrong password"):
-        net.join(server, "eve")
-    assert (len(world.handlers), to_lose) == (1, [])
 
 
 def test_a_long_refusal_is_cut_between_characters(net):
@@ -92,13 +60,14 @@ def test_a_long_refusal_is_cut_between_characters(net):
 
 @pytest.mark.parametrize(
     ("handler", "argument"),
-    [(Doorman, b"password=sesame"), (Handler, b":room=*"), (Handler, b":session=1")],
+    [(Doorman, b"password=sesame"), (Handler, b":room=*")],
 )
 def test_where_forgery_could_harm_connect_draws_only_a_ping(net, handler, argument):
     server = serve(net, 2, 4, world=(world := Arena(handler)))
     raw = Raw(net, server, answers=False)
-    (ping,) = raw.ask(frame(CONNECT, b"x", argument), wait=5)
-    assert raw.ask(frame(READY, b"x")) + raw.ask(frame(2, b"a guess")) == []
+    ping, *more = raw.ask(frame(CONNECT, b"x", argument), wait=5)
+    more += raw.ask(frame(READY, b"x")) + raw.ask(frame(2, b"a guess"), wait=5)
+    assert set(more) == {ping}
     assert (ping[0], server.rooms) == (PING, [])
     assert {call for each in world.handlers for call in each.calls} <= {"close"}
     assert raw.ask(pong(ping))[0][0] == ACCEPT and len(server.rooms) == 1
@@ -118,23 +87,18 @@ def test_otherwise_a_plain_client_is_treated_as_ever(net):
     assert server.rooms[0].guests[2].rtt == pytest.approx(0.02)
 
 
-def test_a_world_without_open_gets_rooms_but_no_sessions(net):
+def test_a_world_without_open_gets_rooms_and_sessions(net):
     server = serve(net, 3, 2, world=Echo())
     ada = play(net, server, room=NEW)
     bob = play(net, server, "bob", room=ada.room.lower(), resume=60)
-    assert (bob.room, bob.has_session, len(bob.state)) == (ada.room, False, 253)
-    with pytest.raises(GamelobbyError, match="no sessions"):
-        bob.send(b"hello")
+    assert (bob.room, bob.has_session) == (ada.room, True)
+    bob.send(b"heard by nobody")
     net.advance(1)
-    assert (ada.roster, ada.rtt) == ({2: "bob"}, pytest.approx(0.02))
-    assert play(net, serve(net, 1, 2, world=Echo())).room
+    assert bob.playing and ada.roster == {2: "bob"}
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{"a": "x" * 240}, {"a=b": "c"}, {"": "c"}, {":room": "*"}, {"a": "\0"}, {"a": 1}],
-)
-def test_options_that_connect_cannot_carry(net, options):
+@pytest.mark.parametrize("options", [{"a": "x" * 4089}, {"a": 1}], ids=len)
+def test_options_that_cannot_be_sent(net, options):
     with pytest.raises(ValueError, match="option"):
         net.join(serve(net, 1, 1), "ada", options=options)
 
@@ -151,7 +115,8 @@ def test_a_quick_join_goes_to_the_fullest_open_room(net):
     assert play(net, server).room == second.code
     first.locked = True
     assert play(net, server).room not in (first.code, second.code)
-    assert play(net, server, room=first.code).room == first.code
+    locked = b":room=" + first.code.encode()
+    assert refusal(net, server, locked) == ("that room is locked", "room-locked")
     server.rooms[2].locked = True
     assert refusal(net, server)[1] == "rooms-locked"
     code = b":room=" + second.code.encode()
@@ -162,23 +127,31 @@ def test_the_lists_show_totals_and_only_public_rooms(net, log):
     server = serve(net, 3, 2)
     public, private = play(net, server), play(net, server, room=NEW)
     assert re.fullmatch("[2-9A-HJKMNP-Z]{6}", private.room)
-    assert play(net, server, room=f" {private.room.lower()} ").room == private.room
+    typed = f" {private.room[:3]} {private.room[3:].lower()} "
+    server.rooms[1].locked = True
+    assert play(net, server, room=typed).room == private.room
     listing = server.registry.get(1)
     assert (listing.players, listing.max_players, listing.version) == (3, 6, b"2.0")
     assert get(net, server, "/api/rooms").json() == {
         "rooms": [
             {
+                "id": 1,
                 "code": public.room,
+                "label": "",
                 "level": "raceway",
                 "players": 1,
                 "max_players": 2,
                 "locked": False,
+                "open": True,
             }
-        ]
+        ],
+        "draining": False,
+        "open": True,
     }
     shown = [get(net, server, path).body.decode() for path in ("/", "/api/games")]
     status = server.admin("status")
-    assert private.room not in " ".join([*shown, status, *log.lines])
+    assert private.room not in " ".join([*shown, *log.lines])
+    assert f"private room {private.room}: raceway, 2 of 2 seats" in status
     assert f"room {public.room}: raceway, 1 of 2 seats" in status
 
 
@@ -227,25 +200,16 @@ def test_plain_clients_that_arrive_together_all_get_seats(net, world):
     assert all(only(raw.take(), GAMESTATE, QUIT)[-1][0] == GAMESTATE for raw in crowd)
 
 
-def test_forged_clients_hold_no_room_against_real_ones(net):
-    server = serve(net, 2, 1)
-    real = [play(net, server)]
-    Raw(net, server, answers=False).play()
-    real.append(play(net, server, room=NEW))
-    assert [list(room.guests) for room in server.rooms] == [[p.id] for p in real]
-
-
-@pytest.mark.parametrize(("argument", "flood"), [(b"", 1100), (b":session=1", 4200)])
-def test_an_address_that_floods_connect_pushes_out_only_itself(net, argument, flood):
+def test_an_address_that_floods_connect_pushes_out_only_itself(net):
     server, forger = serve(net, 1, 2), "100.1.1.1"
     real = Raw(net, server, answers=False)
-    ping = real.ask(frame(CONNECT, b"real", argument))[-1]
-    for _ in range(flood):
-        Raw(net, server, forger, answers=False).send(frame(CONNECT, b"x", argument))
+    ping = real.ask(frame(CONNECT, b"real"))[-1]
+    for _ in range(4200):
+        Raw(net, server, forger, answers=False).send(frame(CONNECT, b"x"))
     net.advance(0.1)
     real.ask(pong(ping))
     assert [guest.nick for guest in server.rooms[0].guests.values()] == ["real"]
-    assert reasons(net, server, forger) == ["too-many-waiting"]
+    assert reasons(net, server, forger) == ["no-pong"]
 
 
 def test_each_room_has_its_own_rotation(net):
@@ -306,3 +270,20 @@ def test_a_worlds_settings_are_flags_too(net):
     assert server.rooms[0].settings.goals == 9
     with pytest.raises(ConfigError, match="unknown option --world-goals"):
         net.serve("--world-goals=9", world=Echo())
+
+
+def test_seats_in_private_rooms_are_not_offered_on_the_lists(net):
+    server = serve(net, 2, 2)
+    for room in (None, None, NEW):
+        play(net, server, room=room)
+    listing = server.registry.get(1)
+    assert (listing.players, listing.max_players) == (3, 3)
+    assert not get(net, server, "/api/rooms").json()["open"]
+
+
+def test_the_trusted_do_not_use_up_their_addresss_seats(net):
+    server = serve(net, 1, 16, "--potato-max-address-players=1")
+    for link in ("session", "session", "websocket"):
+        play(net, server, link=link, address="127.0.0.1")
+    with pytest.raises(Disconnected, match="too many players from this address"):
+        play(net, server, link="websocket", address="127.0.0.1")

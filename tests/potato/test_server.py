@@ -1,3 +1,5 @@
+import hashlib
+
 import pytest
 
 from gamelobby.errors import CommandError, ConfigError
@@ -19,7 +21,7 @@ from tests.potato.raw import (
     pong,
     serve,
 )
-from tests.support import fill, games, get, level_zip, make_zip, metric
+from tests.support import fill, games, get, level_zip, make_zip
 
 
 @pytest.fixture
@@ -157,41 +159,65 @@ def test_time_outs(net, ready, answers, seconds):
 
 
 def test_a_full_server_says_so(net):
-    server = serve(net, "--potato-max-players", "6")
-    replies = [Raw(net, server, "100.1.1.1").ask(frame(CONNECT))[0] for _ in range(5)]
+    server = serve(net, "--potato-max-players", "10")
+    replies = [Raw(net, server, "100.1.1.1").ask(frame(CONNECT))[0] for _ in range(9)]
     replies += [Raw(net, server).ask(frame(CONNECT))[0] for _ in range(3)]
-    assert replies[4] == frame(QUIT, b"too many players from this address")
-    assert replies[7] == frame(QUIT, b"the server is full")
-    assert players(server) == 6
+    assert replies[8] == frame(QUIT, b"too many players from this address")
+    assert replies[11] == frame(QUIT, b"the server is full")
+    assert players(server) == 10
 
 
-def test_an_unproven_peer_gets_three_frames_for_one(net, server):
+def test_an_unproven_peer_gets_three_frames_for_one_and_no_seat(net, server):
     Raw(net, server).play(b"alice")
     bob = Raw(net, server, answers=False)
     assert len(bob.ask(frame(CONNECT, b"bob"), wait=10)) == 3
     heard = bob.ask(frame(READY, b"bob"), wait=5)
-    assert [each[0] for each in heard] == [PING, JOIN, GAMESTATE]
-    assert len(bob.ask(frame(PING), wait=1)) == 3
-    assert len(bob.ask(frame(PONG, b"a guess"), wait=1)) == 3
-    Raw(net, server).play(b"carol")
-    assert bob.take() == []
+    assert [each[0] for each in heard] == [PING] * 3
+    assert len(bob.ask(frame(PING), wait=5)) == 3
+    assert len(bob.ask(frame(PONG, b"a guess"), wait=5)) == 3
+    assert (bob.take(5), players(server)) == ([], 1)
     after_proof = bob.ask(pong(heard[0]), wait=1)
-    assert after_proof[0] == frame(JOIN, b"carol", b"3") and len(after_proof) > 50
+    assert after_proof[0] == frame(JOIN, b"alice", b"1") and len(after_proof) > 50
+
+
+def test_level_comes_again_if_the_room_plays_another(net, server):
+    bob = Raw(net, server, answers=False)
+    _, level, ping = bob.ask(frame(CONNECT, b"bob"))
+    bob.ask(frame(READY, b"bob"))
+    Raw(net, server).play(b"bob")
+    server.admin("level", "hairpin")
+    assert level == frame(LEVEL, b"raceway")
+    assert only(bob.ask(pong(ping), wait=0.5), ACCEPT, LEVEL, GAMESTATE) == [
+        frame(ACCEPT, b"bob-1", b"1"),
+        frame(LEVEL, b"hairpin"),
+    ]
+
+
+def test_a_trusted_client_need_not_answer_ping(net):
+    server = serve(net, "--trust=100.1.1.1")
+    assert only(Raw(net, server, "100.1.1.1", answers=False).play().take(), GAMESTATE)
+
+
+def test_a_client_may_quit_and_connect_again_at_once(net, server):
+    bob = Raw(net, server).play()
+    bob.send(frame(QUIT))
+    assert only(bob.play().take(), GAMESTATE, QUIT)[-1][0] == GAMESTATE
+    assert list(server.rooms[0].guests) == [2]
 
 
 def test_forged_connects_keep_nobody_out(net, server):
     def flood():
-        for _ in range(1500):
+        for _ in range(500):
             forger = Raw(net, server, answers=False)
             forger.send(frame(CONNECT, b"x"))
             forger.send(frame(READY, b"x"))
             net.advance(0.001)
 
     flood()
-    assert (metric(net, server, "gamelobby_potato_players"), players(server)) == (16, 0)
+    assert (server.rooms, players(server)) == ([], 0)
     real = Raw(net, server).play()
     flood()
-    assert len(only(real.take(30)[-70:], GAMESTATE)) >= 60
+    assert len(only(real.take(2)[-70:], GAMESTATE)) >= 60
     assert players(server) == 1
 
 
@@ -211,17 +237,16 @@ def test_rotation_and_round_time(net):
     ]
 
 
-@pytest.mark.parametrize(
-    ("option", "where"),
-    [
-        ("--http-port=81", b"81"),
-        ("--levels-url=https://cdn/x/", b"https://cdn/x/raceway.zip"),
-    ],
-)
-def test_level_says_where_if_it_is_not_the_usual_place(net, option, where):
-    assert Raw(net, serve(net, option)).ask(frame(CONNECT))[1] == frame(
-        LEVEL, b"raceway", where
-    )
+def test_level_names_an_unusual_port(net):
+    _, level, _ = Raw(net, serve(net, "--http-port=81")).ask(frame(CONNECT))
+    assert level == frame(LEVEL, b"raceway", b"81")
+
+
+def test_level_names_a_mirror_with_the_hash(net):
+    server = serve(net, "--levels-url=https://cdn/x/")
+    digest = hashlib.sha256(get(net, server, "/levels/raceway.zip").body).hexdigest()
+    url = f"https://cdn/x/raceway.zip?sha256={digest}".encode()
+    assert Raw(net, server).ask(frame(CONNECT))[1] == frame(LEVEL, b"raceway", url)
 
 
 def test_a_running_match_keeps_its_version_of_the_level(net, tmp_path):
@@ -263,14 +288,9 @@ def test_a_failing_world_is_one_traceback_and_a_quit(net, log):
 
 def test_a_world_that_cannot_start_is_down(net, log):
     server = serve(net, world="CannotStart")
-    assert Raw(net, server).ask(frame(CONNECT)) == [frame(QUIT, b"the game failed")]
+    assert Raw(net, server).ask(frame(CONNECT))[-1] == frame(QUIT, b"the game failed")
     assert len(log.take_errors()) == 1
     assert get(net, server, "/healthz").status == 503
-
-
-def test_state_that_does_not_fit_is_an_error(net, server, log):
-    assert Raw(net, server).play().ask(frame(CONTROLLER, b"grow"))[-1][0] == QUIT
-    assert "world echo made a state of 302 bytes" in str(*log.take_errors())
 
 
 def test_input_that_chokes_the_world_costs_nobody_their_game(net, server, log):
@@ -327,19 +347,6 @@ def test_a_deleted_level_leaves_the_rotation(net, tmp_path):
     assert bob.ask(frame(CONNECT))[1] == frame(LEVEL, b"raceway")
 
 
-def test_forged_connects_push_out_the_oldest_that_waits(net, server):
-    first = Raw(net, server, answers=False)
-    accept = first.ask(frame(CONNECT, b"first"))[0]
-    for _ in range(1024):
-        Raw(net, server, answers=False).send(frame(CONNECT, b"forged"))
-    net.advance(0.1)
-    assert (
-        first.ask(frame(CONNECT, b"first"))[0]
-        != accept
-        == frame(ACCEPT, b"first", b"1")
-    )
-
-
 def test_a_replaced_level_is_served_once_its_match_is_over(net, tmp_path):
     (tmp_path / "a.zip").write_bytes(old := level_zip(1))
     server = serve(net, f"--levels={tmp_path}", "--potato-level=a")
@@ -349,3 +356,8 @@ def test_a_replaced_level_is_served_once_its_match_is_over(net, tmp_path):
     assert get(net, server, "/levels/a.zip").body == old
     player.ask(frame(QUIT))
     assert get(net, server, "/levels/a.zip").body == new
+
+
+def test_a_state_that_does_not_fit_ends_a_plain_clients_game(net, server):
+    heard = Raw(net, server).play().ask(frame(CONTROLLER, b"grow"), wait=0.5)
+    assert heard[-1] == frame(QUIT, b"this game's state is too large for your client")

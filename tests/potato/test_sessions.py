@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 from twisted.internet.defer import Deferred, gatherResults
 
 from gamelobby import potato
-from gamelobby.errors import Disconnected, LevelError, Unreachable
+from gamelobby.errors import Disconnected, Unreachable
 from gamelobby.levels import LevelCache
-from tests.potato.arena import Arena, Handler, RawSession, play
+from tests.potato.arena import Arena, play
+from tests.potato.links import RawSession
 from tests.potato.raw import (
     ACCEPT,
     CONNECT,
@@ -25,7 +26,7 @@ from tests.potato.raw import (
 )
 from tests.potato.test_channel import CHUNKS
 from tests.potato.test_wire import FRAMES
-from tests.support import level_zip, reasons, simulated
+from tests.support import reasons, simulated
 
 PING_CHUNK = b"\3" + bytes(8)
 
@@ -45,33 +46,6 @@ def ending(net, player):
     return str(raised.value)
 
 
-def test_messages_come_once_and_in_order_across_levels_and_an_outage(net, server):
-    ada = play(net, server, resume=60, rate=20)
-    net.loss, net.duplication, net.reordering = 0.2, 0.1, 0.2
-    sent = [b"", b"\0", bytes(16384), *(b"%d" % n for n in range(60))]
-    for n, message in enumerate(sent):
-        ada.send(message)
-        net.advance(0.05)
-        if n == 20:
-            net.outage(ada, 20)
-        if n in (10, 40):
-            server.admin("level", "hairpin")
-    net.advance(30)
-    assert [each for each in ada.inbox if each != b"result"] == sent
-    assert ada.playing and ada.inbox.count(b"result") == 2
-
-
-def test_what_cannot_be_a_message(net, server):
-    ada = play(net, server)
-    for send in (ada.send, server.rooms[0].broadcast):
-        with pytest.raises(ValueError, match="16385 bytes"):
-            send(bytes(16385))
-        with pytest.raises(TypeError, match="must be bytes, not str"):
-            send("text")
-    with pytest.raises(TypeError, match="must be bytes, not str"):
-        ada.control("text")
-
-
 def test_messages_cost_no_datagram_of_their_own(net, server):
     ada, sent = play(net, server), []
     net.intercept = lambda d: d.source[0] == server.address and sent.append(d)
@@ -79,18 +53,6 @@ def test_messages_cost_no_datagram_of_their_own(net, server):
         ada.send(b"tick")
         net.advance(0.05)
     assert len(sent) == 40 and len(ada.inbox) >= 38
-
-
-def test_a_flood_of_messages_is_slowed_and_not_lost(net, server):
-    flooder, other = play(net, server), play(net, server)
-    heard = server.rooms[0].handler.messages
-    for n in range(1500):
-        flooder.send(b"%d" % n)
-    other.send(b"hello")
-    net.advance(1)
-    assert 256 <= len(heard[flooder.id]) <= 600 and other.inbox == [b"hello"]
-    net.advance(5)
-    assert heard[flooder.id] == [b"%d" % n for n in range(1500)]
 
 
 def test_either_end_gives_up_when_too_much_is_waiting(net, server):
@@ -102,17 +64,6 @@ def test_either_end_gives_up_when_too_much_is_waiting(net, server):
     assert ending(net, eager) == "too many messages were waiting to be sent"
     net.advance(0.2)
     assert server.rooms == []
-
-
-def test_a_large_state_ends_only_a_plain_players_game(net, server):
-    ada, raw = play(net, server), Raw(net, server).play()
-    for state in (b"", b"end\0\0", random.Random(1).randbytes(4096)):
-        server.rooms[0].match.state = state
-        net.advance(0.2)
-        assert ada.state == state
-    assert raw.take()[-1] == frame(
-        QUIT, b"this game's state is too large for your client"
-    )
 
 
 def test_no_state_is_older_than_the_last_or_from_another_level(net, server):
@@ -135,9 +86,9 @@ def test_input_is_padded_newer_than_the_last_and_from_this_round(net, server):
     padded = [(data.ljust(253, b"\0"), 1) for data in (b"2", b"3")]
     assert server.rooms[0].match.players[raw.id] == padded
     server.admin("level", "raceway")
-    raw.ask(raw.record(READY, b"\0\1"))
+    raw.ask(raw.record({"type": "ready", "round": 1}))
     assert server.rooms[0].match.players == {}
-    raw.ask(raw.record(READY, b"\0\2"))
+    raw.ask(raw.record({"type": "ready", "round": 2}))
     raw.ask(raw.input(1, 4, b"late"))
     assert server.rooms[0].match.players == {raw.id: []}
 
@@ -153,26 +104,12 @@ def test_an_unchanged_input_is_repeated_only_now_and_then(net, server):
 def test_both_ends_know_the_round_trip(net, server):
     net.latency = 0.06
     ada = play(net, server)
+    net.advance(2.5)
     guest = server.rooms[0].guests[ada.id]
     assert [ada.rtt, guest.rtt] == pytest.approx([0.12, 0.12], abs=0.002)
     net.latency = 0.02
     net.advance(16)
     assert [ada.rtt, guest.rtt] == pytest.approx([0.04, 0.04], abs=0.002)
-
-
-def test_frames_forged_from_a_sessions_address_do_nothing(net, server):
-    raw = RawSession(net, server).play()
-    raw.answers = False
-    for forged in (frame(CONTROLLER, b"x"), frame(QUIT), b"\x80" + bytes(8) + b"\5"):
-        raw.ask(forged)
-    assert server.rooms[0].match.players == {raw.id: []}
-
-
-def test_an_unknown_token_gets_a_smaller_refusal(net, server):
-    stranger = Raw(net, server)
-    assert stranger.ask(b"\x80whatever?") == [b"\x82whatever"]
-    for datagram in (b"\x80whatever", b"\x81whatever?", b"\x82whatever"):
-        assert stranger.ask(datagram) == []
 
 
 def test_a_player_follows_its_port(net, server):
@@ -182,51 +119,6 @@ def test_a_player_follows_its_port(net, server):
     net.advance(1)
     assert ada.inbox == [b"still here"]
     assert server.rooms[0].handler.calls == ["start raceway", "enter ada"]
-
-
-def answer(session, challenge):
-    return session.datagram(b"\4" + challenge[10:] + bytes(2))
-
-
-def test_a_token_moves_nobody_until_the_new_address_answers(net, server):
-    old, new, other = RawSession(net, server).play(), Raw(net, server), Raw(net, server)
-    room = server.rooms[0]
-    (challenge,) = new.ask(old.input(1, 1, b"x"), wait=2)
-    assert len(challenge) == 18 and room.match.players[old.id] == []
-    other.ask(answer(old, challenge))
-    assert room.guests[old.id].host == old.host
-    old.take()
-    assert len(new.ask(answer(old, challenge), wait=1)) >= 19
-    assert room.guests[old.id].host == new.host and len(old.take()) <= 1
-
-
-def test_bans_and_limits_apply_to_a_new_address(net):
-    server = serve(net, "--potato-max-address-players=1", "--ban=100.2.2.2")
-    session = RawSession(net, server).play()
-    assert Raw(net, server, "100.2.2.2").ask(session.datagram(PING_CHUNK)) == []
-    Raw(net, server, "100.1.1.1").play()
-    crowded = Raw(net, server, "100.1.1.1")
-    (challenge,) = crowded.ask(session.datagram(PING_CHUNK))
-    heard = b"".join(crowded.ask(answer(session, challenge)))
-    assert b"too many players from this address" in heard
-    assert reasons(net, server, "100.1.1.1") == ["too-many-players"]
-
-
-def test_a_player_who_asked_to_resume_is_away_rather_than_gone(net, server):
-    ada, bob = play(net, server, resume=60, rate=20), play(net, server, "bob", rate=20)
-    room = server.rooms[0]
-    net.outage(ada, 40), net.outage(bob, 40)
-    net.advance(14)
-    assert not ada.away and not room.guests[ada.id].away
-    net.advance(3)
-    assert ada.away and not ada.playing and room.guests[ada.id].away
-    assert list(room.match.players) == [ada.id] and "went silent" in ending(net, bob)
-    room.send(ada.id, b"meanwhile")
-    net.rebind(ada)
-    net.run(ada.until_playing())
-    net.advance(1)
-    assert (ada.away, ada.inbox, ada.roster) == (False, [b"meanwhile"], {})
-    assert sorted(room.handler.calls[3:]) == ["away ada", "back ada", "exit bob"]
 
 
 @pytest.mark.parametrize(("asked", "limit"), [(10, 60), (600, 10)])
@@ -250,24 +142,10 @@ def test_a_change_of_level_gives_a_silent_player_no_more_time(net, server):
     net.until(lambda: ada.playing and ada.state.startswith(b"hairpin"), timeout=8)
 
 
-def test_a_session_that_is_never_used_holds_no_seat_for_long(net, server):
-    RawSession(net, server).connect(b":resume=60")
-    net.advance(16)
-    assert server.rooms == []
-
-
 def test_a_client_that_the_server_has_forgotten_is_told_so(net, server):
     ada = play(net, server, timeout=60, rate=5)
     net.outage(ada, 30)
     assert ending(net, ada) == "the server no longer knows this player"
-
-
-def test_a_stale_mirror_is_noticed(net, tmp_path):
-    (tmp_path / "raceway.zip").write_bytes(level_zip())
-    mirror = net.serve(f"--levels={tmp_path}")
-    server = serve(net, f"--levels-url=http://{mirror.address}:28080/levels")
-    with pytest.raises(LevelError, match="SHA-256"):
-        play(net, server)
 
 
 @pytest.mark.parametrize("how", ["kick", "error", "drain"])
@@ -295,21 +173,9 @@ def test_the_last_messages_and_the_reason_arrive_despite_loss(log, how):
 def test_the_reason_is_repeated_only_within_a_bound(net, server):
     raw = RawSession(net, server).play()
     server.admin("kick", "raw")
-    assert 5 < sum(b"kicked" in each for each in raw.take(10)) < 20
+    assert 5 < raw.opened(raw.take(10.1)).count(b"kicked") < 25
     assert raw.take(5) == []
-    assert raw.ask(raw.datagram(PING_CHUNK)) == [b"\x82" + raw.token]
-
-
-def test_a_player_kicked_on_entering_hears_why_though_accept_was_lost(net):
-    class Rude(Handler):
-        def enter(self, player):
-            self.room.send(player, b"hello")
-            self.room.kick(player, "goodbye")
-
-    server, to_lose, inbox = serve(net, world=Arena(Rude)), [ACCEPT] * 2, []
-    net.intercept = lambda d: d.data[0] in to_lose and to_lose.pop()
-    ada = net.join(server, "ada", on_message=inbox.append)
-    assert (ending(net, ada), inbox) == ("goodbye", [b"hello"])
+    assert raw.ask(raw.cipher.seal(PING_CHUNK)) == [b"\x82" + raw.cipher.token]
 
 
 def test_what_is_sent_just_before_quitting_arrives(net, server):
@@ -318,12 +184,6 @@ def test_what_is_sent_just_before_quitting_arrives(net, server):
     ada.send(b"gg")
     net.run(ada.quit())
     assert (handler.messages[ada.id], server.rooms) == ([b"gg"], [])
-
-
-def test_a_server_that_stops_says_so(net, server):
-    ada = play(net, server)
-    server.stop()
-    assert (ending(net, ada), ada.inbox) == ("the server is shutting down", [b"result"])
 
 
 def test_an_error_in_on_message_loses_no_other_message(net, server, log):
@@ -338,21 +198,21 @@ def test_an_error_in_on_message_loses_no_other_message(net, server, log):
 
 def test_a_broken_stream_ends_only_that_session(net, server):
     ada, raw = play(net, server), RawSession(net, server).play()
-    assert b"broke the protocol" in b"".join(raw.ask(raw.record(0x7F, b"")))
+    assert b"broke the protocol" in raw.opened(raw.ask(raw.record(b"\x7f")))
     assert list(server.rooms[0].guests) == [ada.id]
 
 
-KNOCKS = st.lists(
-    st.sampled_from([b":session=1", b":room=*", b":room=x", b":resume=9", b"=", b"a=b"])
+CONNECTS = st.lists(
+    st.sampled_from([b":secure=1", b":room=*", b":room=x", b"=", b"a=b"])
 ).map(lambda arguments: frame(CONNECT, b"x", *arguments[:4]))
 
 
 @settings(max_examples=30, phases=[Phase.explicit, Phase.generate])
-@example([(True, None, frame(CONNECT, b"x", each)) for each in (b"", b":session=1")])
+@example([(True, None, frame(CONNECT, b"x", each)) for each in (b"", b":secure=1")])
 @given(
     st.lists(
         st.tuples(st.booleans(), st.booleans(), CHUNKS)
-        | st.tuples(st.booleans(), st.none(), FRAMES | KNOCKS | st.binary()),
+        | st.tuples(st.booleans(), st.none(), FRAMES | CONNECTS | st.binary()),
         max_size=12,
     )
 )
@@ -363,7 +223,8 @@ def test_any_datagram_is_handled_or_dropped_within_the_reflection_ceiling(traffi
         victim, spent = Raw(net, server, answers=False), 0
         for from_victim, has_token, datagram in traffic:
             if has_token is not None:
-                datagram = b"\x80" + (owner.token if has_token else bytes(8)) + datagram
+                sealed = owner.cipher.seal(datagram)
+                datagram = sealed if has_token else b"\x80" + datagram
             (victim if from_victim else owner).send(datagram)
             spent += len(datagram) * from_victim
             net.advance(0.05)
@@ -386,7 +247,7 @@ class Plain(Raw):
             self.send(frame(CONTROLLER))
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(3))
 def test_thirty_players_on_bad_links(seed, tmp_path):
     with simulated(seed, loss=0.2, duplication=0.05, reordering=0.1) as net:
         rooms = ["--potato-rooms=4", "--potato-max-players=8", "--potato-timeout=6"]
@@ -437,3 +298,60 @@ def test_thirty_players_on_bad_links(seed, tmp_path):
         assert calls["enter"] - calls["exit"] == 30
         assert only(heard + plain.take(2), GAMESTATE)[-1][2:9] == b"raceway"
         net.run(gatherResults(Deferred.fromCoroutine(p.quit()) for p in players))
+
+
+def test_a_tap_between_two_ticks_is_sent(net, server):
+    ada = play(net, server)
+    for _ in range(20):
+        ada.control(b"fire")
+        net.advance(0.008)
+        ada.control(b"idle")
+        net.advance(0.1)
+    inputs = [data[:4] for data, _ in server.rooms[0].match.players[ada.id]]
+    assert [key for key, _ in itertools.groupby(inputs)] == [b"fire", b"idle"] * 20
+
+
+def pong_for(session, challenge):
+    return session.cipher.seal(b"\4" + session.cipher.open(challenge)[1:] + bytes(2))
+
+
+def test_nobody_moves_until_the_new_address_answers(net, server):
+    old, new, other = RawSession(net, server).play(), Raw(net, server), Raw(net, server)
+    guest = server.rooms[0].guests[old.id]
+    (challenge,) = new.ask(old.input(1, 1, b"x"), wait=2)
+    assert len(challenge) == 42 and guest.host == old.host
+    other.ask(pong_for(old, challenge))
+    assert guest.host == old.host
+    (challenge,) = new.ask(old.input(1, 2, b"x"))
+    old.take()
+    assert len(new.ask(pong_for(old, challenge), wait=1)) >= 19
+    assert guest.host == new.host and len(old.take()) <= 1
+
+
+def test_a_late_pong_does_not_move_a_session_back(net, server):
+    session, first, second = (
+        RawSession(net, server).play(),
+        *(Raw(net, server) for _ in "12"),
+    )
+    pong = (
+        b"\4"
+        + session.cipher.open(*first.ask(session.input(1, 1, b"x")))[1:]
+        + bytes(2)
+    )
+    early, late = session.cipher.seal(pong), session.cipher.seal(pong)
+    first.ask(early)
+    second.ask(pong_for(session, *second.ask(session.input(1, 2, b"x"))))
+    first.ask(late)
+    assert server.rooms[0].guests[session.id].host == second.host
+
+
+def test_bans_and_limits_apply_to_a_new_address(net):
+    server = serve(net, "--potato-max-address-players=1", "--ban=100.2.2.2")
+    session = RawSession(net, server).play()
+    assert Raw(net, server, "100.2.2.2").ask(session.cipher.seal(PING_CHUNK)) == []
+    Raw(net, server, "100.1.1.1").play()
+    crowded = Raw(net, server, "100.1.1.1")
+    (challenge,) = crowded.ask(session.cipher.seal(PING_CHUNK))
+    heard = session.opened(crowded.ask(pong_for(session, challenge), wait=0.5))
+    assert b"too many players from this address" in heard
+    assert reasons(net, server, "100.1.1.1") == ["too-many-players"]

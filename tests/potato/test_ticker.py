@@ -1,7 +1,7 @@
 import pytest
 from twisted.internet.task import Clock
 
-from gamelobby.potato._ticker import Ticker, Turns
+from gamelobby.potato._rooms._ticker import Ticker, Turns
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 import cmath
 import io
+import itertools
 
 import pytest
 from hypothesis import given
@@ -8,7 +9,8 @@ from hypothesis import strategies as st
 from gamelobby.errors import LevelError
 from gamelobby.levels import LevelLimits
 from gamelobby.levels._archive import inspect
-from gamelobby.potato.racer import Controls, Racer, State, Track
+from gamelobby.potato.racer import Controls, RacerSettings, State, Track
+from gamelobby.potato.racer._race import Race
 from gamelobby.potato.racer._track import margin
 from tests.support import TRACK, make_zip
 
@@ -19,7 +21,7 @@ def track(text):
 
 
 def race(players=1, text=TRACK):
-    match = Racer().start(track(text))
+    match = Race(track(text), itertools.count(1), RacerSettings(wait=0, pause=3))
     for player in range(1, players + 1):
         match.join(player, "")
     return match
@@ -92,7 +94,9 @@ def test_a_car_cannot_cross_the_roads_edge_within_its_margin(place, direction, n
     road = Track("", 1, 80, (100 + 100j, 500 + 100j, 300 + 400j))
     inside = margin(road, place, near)
     there = place + cmath.rect(max(0, abs(inside) - 1e-6), direction)
-    assert road.on_road(there) == road.on_road(place) == (inside >= 0)
+    assert (
+        (margin(road, there, 0) >= 0) == (margin(road, place, 0) >= 0) == (inside >= 0)
+    )
 
 
 @given(st.lists(st.tuples(st.binary(max_size=6), st.sampled_from([0.001, 0.1, 1.0]))))

@@ -11,7 +11,6 @@ from gamelobby.potato.racer import (
     Briefing,
     LapTime,
     Phase,
-    Racer,
     Result,
     Results,
     State,
@@ -98,22 +97,6 @@ def test_a_winner_who_leaves_is_in_the_results_that_a_newcomer_gets(net, serve):
     net.advance(1)
     assert late == [Briefing(1), heard[-1]]
     assert [each.nick for each in heard[-1].places] == ["bot0", "bot7"]
-
-
-def test_a_subclass_with_its_own_start_still_has_it_called(net):
-    started = []
-
-    class Counting:
-        def start(self, loaded):
-            started.append(loaded.title)
-            return super().start(loaded)
-
-    class Sprint(Counting, Racer):
-        pass
-
-    player = net.join(net.serve(world=Sprint()), "Ada")
-    net.run(player.until_playing())
-    assert started == ["Raceway"] and State.decode(player.state).seconds <= 2
 
 
 @pytest.mark.parametrize("laps", ["0", "100"])

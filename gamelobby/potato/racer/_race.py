@@ -72,11 +72,12 @@ class _Car:
     #: When its current lap began, in seconds from the race's start. For a car that
     #: has finished, this is therefore its time.
     lap_began: float = 0.0
-    best_lap: float | None = None
+    lap_times: list[float] = attrs.Factory(list)
 
     def result(self) -> Result:
         seconds = self.lap_began if self.finished else None
-        return Result(self.id, self.nick, self.laps, seconds, self.best_lap, self.score)
+        best_lap = min(self.lap_times, default=None)
+        return Result(self.id, self.nick, self.laps, seconds, best_lap, self.score)
 
 
 _BEHIND = operator.attrgetter("behind")
@@ -131,9 +132,17 @@ class Race:
         self._measure(car)
         self._joined += 1
         self._still_racing += 1
-        self._send(player, encode_message(Briefing(self._laps)))
-        if self._phase is Phase.RESULTS:
-            self._send(player, self._results)
+        self.brief(player)
+
+    def brief(self, player: int) -> None:
+        """Tell a player all that it would have been told of this race."""
+        if car := self._cars.get(player):
+            car.input_until = 0  # A new program numbers its inputs afresh.
+            self._send(player, encode_message(Briefing(self._laps)))
+            for lap, seconds in enumerate(car.lap_times, 1):
+                self._send(player, encode_message(LapTime(lap, seconds)))
+            if self._phase is Phase.RESULTS:
+                self._send(player, self._results)
 
     def leave(self, player: int) -> None:
         if not self._cars.pop(player).finished:
@@ -233,7 +242,7 @@ class Race:
 
     def _end_lap(self, car: _Car, since_start: float) -> None:
         seconds, car.lap_began = since_start - car.lap_began, since_start
-        car.best_lap = min(seconds, car.best_lap or seconds)
+        car.lap_times.append(seconds)
         car.laps += 1
         car.score += _LAP_SCORE
         self._send(car.id, encode_message(LapTime(car.laps, seconds)))

@@ -41,10 +41,6 @@ class Track:
         except (ValueError, RecursionError) as error:
             raise LevelError(f"{TRACK_FILE}: {error}") from None
 
-    def on_road(self, position: complex, near: int = 0) -> bool:
-        """Say whether a place is on the road. It is quickest *near* that checkpoint."""
-        return margin(self, position, near) >= 0
-
 
 def margin(track: Track, position: complex, near: int) -> float:
     """

@@ -56,12 +56,6 @@ class Controls:
         )
         return CONTROLS.pack(self.number & 0xFFFF, pedal, wheel)
 
-    @classmethod
-    def decode(cls, data: bytes) -> "Controls":
-        """Read any bytes at all as input."""
-        number, pedal, wheel = CONTROLS.unpack_from(data.ljust(CONTROLS.size, b"\0"))
-        return cls(number, max(pedal, -FULL) / FULL, max(wheel, -FULL) / FULL)
-
 
 @attrs.frozen
 class Car:

@@ -59,6 +59,13 @@ class Host:
     def getDelayedCalls(self) -> Any:
         return self._clock.getDelayedCalls()
 
+    def addSystemEventTrigger(self, *trigger: Any) -> object:
+        """Accept a trigger, which never fires, since this reactor never stops."""
+        return trigger
+
+    def removeSystemEventTrigger(self, trigger: object) -> None:
+        pass
+
     def listenUDP(self, port: int, protocol: Any, *_: Any, **__: Any) -> Any:
         listening = UDPPort(self._uplink, (self.address, port), protocol)
         protocol.makeConnection(listening)

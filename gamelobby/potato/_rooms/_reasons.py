@@ -4,6 +4,11 @@ from gamelobby.net import Reason
 
 _PREFIX = "not seated: "
 
+# Why a player who had a seat is sent away.
+SHUTTING_DOWN = "the server is shutting down"
+BANNED = "this address is banned"
+TAKEN_OVER = "this seat was taken over from another window or device"
+
 
 class NotSeated(Exception):
     """A client is turned away for one of the reasons below."""
@@ -15,7 +20,7 @@ class NotSeated(Exception):
 
 
 def goodbye(reason: Reason, detail: str = "") -> str:
-    """Return the text for QUIT. If the game gave its own, that is all of it."""
+    """Return what the player is told. If the game gave a text, that is all of it."""
     return detail or reason.outcome.removeprefix(_PREFIX)
 
 
@@ -26,14 +31,16 @@ def _reason(code: str, outcome: str, advice: str) -> Reason:
 FULL = _reason("server-full", "the server is full", "Try again later.")
 LOCKED = _reason(
     "rooms-locked",
-    "the server is full, except for locked or private rooms",
-    "Try again later, or join with a room's code.",
+    "the server is full, except for rooms that are locked, private or of another kind",
+    "Try again later.",
 )
+ROOM_LOCKED = _reason("room-locked", "that room is locked", "Try again later.")
 ROOM_FULL = _reason("room-full", "that room is full", "Try again later.")
 CROWDED = _reason(
     "too-many-players",
     "too many players from this address",
-    "Ask the operator to trust this address, or to raise --potato-max-address-players.",
+    "Ask the operator to trust this address, or to raise --potato-max-address-players."
+    " Behind a proxy, all browsers share one address until --http-proxy names it.",
 )
 NO_SUCH_ROOM = _reason(
     "no-such-room",
@@ -42,8 +49,23 @@ NO_SUCH_ROOM = _reason(
 )
 GUESSING = _reason(
     "too-many-guesses",
-    "too many wrong room codes from this address",
-    "Wait a minute, and check the code.",
+    "too many wrong codes or refusals for this address",
+    "Wait a minute, and check the code or the password.",
+)
+TOO_MANY_ATTEMPTS = _reason(
+    "too-many-attempts",
+    "too many attempts to join at once from this address",
+    "Wait a few seconds, and try again.",
+)
+BAD_REQUEST = _reason(
+    "bad-request",
+    "{detail}",
+    "Check the client against the manual's page on the protocol.",
+)
+NEEDS_BETTER_CLIENT = _reason(
+    "plain-client",
+    "this game needs a client with sessions, or a browser",
+    "The game's states are JSON, which the published frames are too small for.",
 )
 TOO_MANY_ROOMS = _reason(
     "too-many-rooms",
@@ -75,15 +97,15 @@ REFUSED = _reason(
 FAILED = _reason(
     "game-failed", "the game failed", "Tell the operator, whose log has the error."
 )
-DISPLACED = _reason(
-    "seat-taken",
-    "the seat went to a player who answered PING",
-    "Use a client that answers PING, and check that UDP gets through both ways.",
+TOO_SLOW = _reason(
+    "game-too-slow",
+    "the game took too long to identify this player",
+    "Try again. If that fails, tell the operator.",
 )
-PUSHED_OUT = _reason(
-    "too-many-waiting",
-    "too many clients were waiting to answer PING, and this one was forgotten",
-    "Try again. If that fails, check that UDP gets through both ways.",
+NO_PONG = _reason(
+    "no-pong",
+    "the client did not answer PING in time",
+    "Use a client that answers PING, and check that UDP gets through both ways.",
 )
 
 DRAINED = Reason(

@@ -9,10 +9,8 @@ from twisted.logger import Logger
 from gamelobby.errors import ConfigError, LevelError
 from gamelobby.interfaces import ILobby
 from gamelobby.levels import Level, level_key, level_url
-from gamelobby.net import Peer, join_host_port
 from gamelobby.potato import _wire as wire
-from gamelobby.potato._world import World
-from gamelobby.registry import HOSTED
+from gamelobby.potato._world import AdaptedWorld
 from gamelobby.text import printable
 from gamelobby.tools import Faults, in_thread
 
@@ -25,11 +23,12 @@ _EXAMPLES = 3
 _CHOICES = 20
 
 
-class Course(NamedTuple):
-    """A level, and what the world made of it."""
+class LoadedLevel(NamedTuple):
+    """A level, and what the world made of it. A game without levels has one blank."""
 
-    level: Level
-    loaded: Any
+    name: str = ""
+    level: Level | None = None
+    loaded: Any = None
 
 
 def _some(items: Sequence[str], most: int, separator: str) -> str:
@@ -43,13 +42,15 @@ class Catalogue:
 
     All rooms share it, so each version of a level is loaded once.
 
-    :ivar courses: The newest playable version of each level, by key.
+    :ivar playable: The newest playable version of each level, by key.
     :ivar named: The keys of the levels that the operator has named, in order.
     :ivar order: The keys of the rotation: those named, or else all.
     """
 
-    def __init__(self, lobby: ILobby, world: World, names: Sequence[str]) -> None:
-        self.courses: dict[str, Course] = {}
+    def __init__(
+        self, lobby: ILobby, world: AdaptedWorld, names: Sequence[str]
+    ) -> None:
+        self.playable: dict[str, LoadedLevel] = {}
         self.named: list[str] = []
         self.order: list[str] = []
         self._lobby = lobby
@@ -60,15 +61,22 @@ class Catalogue:
         self._refused: dict[str, str] = {}
         self._tried: dict[str, str] = {}
         self._missing: list[str] = []
+        if world.load is None:
+            self.playable, self.order = {"": LoadedLevel()}, [""]
+            self.set_names(names)
+            return
+        if world.bundled_levels:
+            library.bundle(world.bundled_levels)
         latest = library.latest()
         for key, level in latest.items():
             self._record(key, level, self._load(level))
         if not latest:
             raise ConfigError(
-                "the game has no level to play: name a folder with --levels"
+                f"world {world.name} has a load method, but no level to play:"
+                " name a folder with --levels"
             )
         self.set_names(names)
-        if not self.courses:
+        if not self.playable:
             why = self._reasons(list(self._refused))
             raise ConfigError(f"world {world.name} can play no level ({why})")
         self._report(list(latest))
@@ -77,18 +85,21 @@ class Catalogue:
     def set_names(self, names: Sequence[str]) -> None:
         """Take on the operator's rotation, or raise ``ConfigError``."""
         for name in names:
-            if level_key(name) not in self.courses:
+            if level_key(name) not in self.playable:
                 raise ConfigError(self.explain(name))
         self.named = [level_key(name) for name in names]
-        self._arrange()
+        if self._world.load:
+            self._arrange()
 
     def explain(self, name: str) -> str:
-        """Say why there is no course called *name*."""
+        """Say why there is no playable level called *name*."""
+        if self._world.load is None:
+            return f"world {self._world.name} has no levels"
         if why := self._refused.get(level_key(name)):
             return f"world {self._world.name} cannot play level {name!r}: {why}"
         if problem := self._library.problems().get(level_key(name)):
             return f"level {problem}"
-        choices = _some(list(self.courses), _CHOICES, ", ")
+        choices = _some(list(self.playable), _CHOICES, ", ")
         return f"there is no level {name!r}: choose from {choices}"
 
     def warning(self) -> str:
@@ -100,43 +111,27 @@ class Catalogue:
             " withdrawn or unplayable, so the next start will be refused"
         )
 
-    def where(self, level: Level, udp_port: int, peer: Peer | None) -> wire.Level:
-        """
-        Return the LEVEL that says where to find this very version.
-
-        :param peer: The plain client that it is for. A session needs no URL on this
-            server, since it knows the hash and asks by that.
-        """
-        mirror, port = self._library.levels_url, self._lobby.http_port
-        usual = self._library.get(level.name)
-        sha256 = None if usual and usual.sha256 == level.sha256 else level.sha256
-        if mirror:
-            return wire.Level(level.name, level_url(mirror, level.name, sha256))
-        if sha256 and port and peer and (host := peer.view.show(HOSTED)):
-            folder = f"http://{join_host_port(host, port)}/levels"
-            return wire.Level(level.name, level_url(folder, level.name, sha256))
-        return wire.Level(level.name, "" if port in (None, udp_port) else str(port))
-
-    def _load(self, level: Level) -> Course | str:
-        """Return the course, or why there is none. This runs in a thread."""
+    def _load(self, level: Level) -> LoadedLevel | str:
+        """Return the loaded level, or why it is not. This runs in a thread."""
+        assert self._world.load is not None
         mirror = self._library.levels_url
         try:
-            url = level_url(mirror, level.name) if mirror else ""
+            url = level_url(mirror, level.name, level.sha256) if mirror else ""
             wire.encode(wire.Level(level.name, url))
         except ValueError:
             return "its name and URL do not fit in a LEVEL message"
         try:
-            return Course(level, self._world.load(level))
+            return LoadedLevel(level.name, level, self._world.load(level))
         except LevelError as error:
             return str(error)
         except Exception as error:
             self._faults.report(f"loading level {level.name!r}")
             return f"{type(error).__name__}: {error}"
 
-    def _record(self, key: str, level: Level, result: Course | str) -> None:
+    def _record(self, key: str, level: Level, result: LoadedLevel | str) -> None:
         self._tried[key] = level.sha256
-        if isinstance(result, Course):
-            self.courses[key] = result
+        if isinstance(result, LoadedLevel):
+            self.playable[key] = result
             self._refused.pop(key, None)
         else:
             self._refused[key] = result
@@ -169,10 +164,10 @@ class Catalogue:
     def _arrange(self) -> None:
         latest = self._library.latest()
         # A named level outlives its file, and so do the last ones that can be played.
-        present = self.courses.keys() & latest or set(self.courses)
+        present = self.playable.keys() & latest or set(self.playable)
         for key in self._tried.keys() - {*latest, *present, *self.named}:
             del self._tried[key]
-            self.courses.pop(key, None)
+            self.playable.pop(key, None)
             self._refused.pop(key, None)
         self.order = self.named or sorted(present, key=lambda k: (k != _FIRST, k))
         good = latest.keys() - self._refused.keys() - self._library.problems().keys()
@@ -194,32 +189,33 @@ class Rotation:
     _choice: str = ""
 
     @property
-    def current(self) -> Course:
+    def current(self) -> LoadedLevel:
         """The newest version of the level whose turn it is, or else its successor."""
         catalogue = self._catalogue
-        allowed = catalogue.courses if self._was_chosen else catalogue.order
+        allowed = catalogue.playable if self._was_chosen else catalogue.order
         key = self._key if self._key in allowed else catalogue.order[self._following()]
-        return catalogue.courses[key]
+        return catalogue.playable[key]
 
     def names(self) -> list[str]:
         catalogue = self._catalogue
-        return [catalogue.courses[k].level.name for k in dict.fromkeys(catalogue.order)]
+        keys = dict.fromkeys(catalogue.order)
+        return [catalogue.playable[key].name for key in keys if key]
 
     def choose(self, name: str) -> None:
         """Have a level come next, or raise ``LevelError``."""
-        if level_key(name) not in self._catalogue.courses:
+        if level_key(name) not in self._catalogue.playable:
             raise LevelError(self._catalogue.explain(name))
         self._choice = level_key(name)
 
-    def begin(self) -> Course:
-        """Return the course for a room's first round, and make it the current one."""
-        if self._choice or level_key(self.current.level.name) != self._key:
+    def begin(self) -> LoadedLevel:
+        """Return the level for a room's first round, and make it the current one."""
+        if self._choice or level_key(self.current.name) != self._key:
             self.advance()
         return self.current
 
     def advance(self) -> None:
         order, choice, self._choice = self._catalogue.order, self._choice, ""
-        self._was_chosen = choice in self._catalogue.courses
+        self._was_chosen = choice in self._catalogue.playable
         if self._was_chosen:
             self._key = choice
             self._position = order.index(choice) if choice in order else self._position

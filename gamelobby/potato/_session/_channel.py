@@ -1,5 +1,5 @@
 """
-One end of a session, with no I/O and no clock.
+One end of a session, once it has its keys.
 
 A channel carries two kinds of thing. *Records* arrive in order and exactly once.
 *Snapshots*, which are states one way and inputs the other, may be lost, but arrive
@@ -9,22 +9,22 @@ Its owner passes in each datagram that arrives, and at every tick sends whatever
 :meth:`Channel.datagrams` returns. Both ends work alike.
 """
 
-from collections import deque
+from collections.abc import Callable
 
 import attrs
 
 from gamelobby.errors import MalformedDatagram
-from gamelobby.potato import _session_wire as session
-from gamelobby.potato._session_wire import HEAD_BYTES, MAX_PIECE, PIECE, PIECE_HEAD
+from gamelobby.potato import _records as records
+from gamelobby.potato._outbox import Outbox
+from gamelobby.potato._records import MAX_PIECE
+from gamelobby.potato._session import _wire as wire
+from gamelobby.potato._session._cipher import Cipher
+from gamelobby.potato._session._wire import PIECE, PIECE_HEAD, RECORD_LENGTH
 
 # The segments that may be on their way at once. An ACK has a bit for each.
 WINDOW = 32
-# The bytes that may wait to be sent. Each record counts for a little more than its
-# length, so that tiny ones are bounded too.
-MAX_BACKLOG = 2**20
-_RECORD_OVERHEAD = 32
 # While this much is unread, segments are dropped, which slows their sender.
-MAX_UNREAD = 2 * session.MAX_MESSAGE
+MAX_UNREAD = 2 * records.MAX_RECORD
 # Snapshots that may be incomplete at once, when their pieces are reordered.
 _MAX_PARTIAL = 4
 
@@ -39,7 +39,7 @@ _LONGEST_RTT = 10
 # Numbers wrap at 32 bits. One is ahead of another if by less than half of that.
 _MASK = 0xFFFFFFFF
 _HALF = 0x80000000
-_SNAPSHOT_AT = HEAD_BYTES + PIECE_HEAD.size
+_SNAPSHOT_AT = PIECE_HEAD.size
 
 
 @attrs.define
@@ -54,31 +54,22 @@ class _Flight:
 class _Sender:
     """The outgoing stream: it cuts records into segments, and repeats those."""
 
-    def __init__(self) -> None:
-        self.backlog = 0
-        self._records: deque[bytes] = deque()
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox = outbox
         self._uncut = bytearray()
         self._flights: dict[int, _Flight] = {}
         self._next = 0
 
     @property
     def done(self) -> bool:
-        return not (self._flights or self._uncut or self._records)
-
-    def add(self, record: bytes) -> None:
-        self._records.append(record)
-        self.backlog += len(record) + _RECORD_OVERHEAD
-
-    def discard_backlog(self) -> None:
-        self._records.clear()
-        self.backlog = 0
+        return not (self._flights or self._uncut or self._outbox.records)
 
     def hurry(self) -> None:
         """Make every segment on its way due again."""
         for flight in self._flights.values():
             flight.wait = 0
 
-    def acknowledge(self, ack: session.Ack) -> None:
+    def acknowledge(self, ack: wire.Ack) -> None:
         if (self._next - ack.next) & _MASK >= _HALF:
             return  # It speaks of segments that were never sent.
         for number in list(self._flights):
@@ -96,19 +87,18 @@ class _Sender:
                 chunks.append(flight.chunk)
         oldest = next(iter(self._flights), self._next)
         while self._next - oldest < WINDOW and (data := self._cut()):
-            chunk = session.encode_chunk(session.Segment(self._next & _MASK, data))
+            chunk = wire.encode_chunk(wire.Segment(self._next & _MASK, data))
             self._flights[self._next] = _Flight(chunk, first_wait, now)
             self._next += 1
             chunks.append(chunk)
         return chunks
 
     def _cut(self) -> bytes:
-        while self._records and len(self._uncut) < session.MAX_SEGMENT:
-            record = self._records.popleft()
-            self.backlog -= len(record) + _RECORD_OVERHEAD
-            self._uncut += record
-        data = bytes(self._uncut[: session.MAX_SEGMENT])
-        del self._uncut[: session.MAX_SEGMENT]
+        while self._outbox.records and len(self._uncut) < wire.MAX_SEGMENT:
+            record = self._outbox.pop()
+            self._uncut += RECORD_LENGTH.pack(len(record)) + record
+        data = bytes(self._uncut[: wire.MAX_SEGMENT])
+        del self._uncut[: wire.MAX_SEGMENT]
         return data
 
 
@@ -120,7 +110,7 @@ class _Receiver:
         self._early: dict[int, bytes] = {}
         self._next = 0
 
-    def take(self, segment: session.Segment) -> None:
+    def take(self, segment: wire.Segment) -> None:
         ahead = (segment.number - self._next) & _MASK
         if ahead < WINDOW and len(self.unread) < MAX_UNREAD:
             self._early[self._next + ahead] = segment.data
@@ -128,44 +118,43 @@ class _Receiver:
                 self.unread += self._early.pop(self._next)
                 self._next += 1
 
-    def ack(self) -> session.Ack:
+    def ack(self) -> wire.Ack:
         bits = sum(1 << (number - self._next) for number in self._early)
-        return session.Ack(self._next & _MASK, bits)
+        return wire.Ack(self._next & _MASK, bits)
 
 
 class Channel:
     """
     One end of a session.
 
-    :param command: The first byte of what this end sends.
+    :param outbox: Where its records wait for a place in the window.
+    :param clock: Returns the time. Most datagrams do not need it.
+    :ivar open: Is :meth:`Cipher.open`, whose result :meth:`receive` takes.
     :ivar round: The number of the round. Snapshots of any other are dropped.
     :ivar rtt: The smoothed round trip in seconds, once it is known.
     :ivar unread: The stream's bytes that :meth:`next_record` has yet to return.
     :ivar busy: Whether there may be anything to send besides a snapshot.
-    :ivar overflowed: Whether the backlog passed its limit, and was thrown away.
+    :ivar last_pong: The value in the latest PONG.
     """
 
-    def __init__(self, command: int, token: bytes, rtt: float | None = None) -> None:
-        self.token = token
+    def __init__(
+        self, cipher: Cipher, outbox: Outbox, clock: Callable[[], float]
+    ) -> None:
+        self.token = cipher.token
         self.round = 0
-        self.rtt = rtt
-        self.busy = self.overflowed = False
-        self._head = bytes([command]) + token
-        is_server = command == session.FROM_SERVER
-        self._max_snapshot = session.MAX_INPUT if is_server else session.MAX_STATE
-        self._sender = _Sender()
+        self.rtt: float | None = None
+        self.busy = False
+        self.last_pong: int | None = None
+        self._seal, self.open = cipher.seal, cipher.open
+        self._clock = clock
+        self._outbox = outbox
+        self._sender = _Sender(outbox)
         self._receiver = _Receiver()
         self.unread = self._receiver.unread
-        self._closed = False
         self._owes_ack = self._owes_ping = False
         self._owed_pong: tuple[int, float] | None = None
         self._snapshots_sent = self._newest_snapshot = 0
         self._partial: dict[tuple[int, int], dict[int, bytes]] = {}
-
-    @property
-    def backlog(self) -> int:
-        """The bytes that wait for a place in the window."""
-        return self._sender.backlog
 
     @property
     def delivered(self) -> bool:
@@ -174,21 +163,15 @@ class Channel:
 
     # Sending
 
-    def queue(self, record: bytes) -> None:
-        """Add an encoded record to the stream, unless it has closed or overflowed."""
-        if self._closed or self.overflowed:
-            return
-        self._sender.add(record)
+    def queue(self, record: records.Record) -> None:
+        """Add a record to the stream, unless it has closed or overflowed."""
+        self._outbox.add(records.encode(record))
         self.busy = True
-        if self._sender.backlog > MAX_BACKLOG:
-            self._sender.discard_backlog()
-            self.overflowed = True
 
-    def close(self, last_record: bytes) -> None:
-        """End the stream with a record, for which there is always room."""
-        if not self._closed:
-            self._sender.add(last_record)
-            self.busy = self._closed = True
+    def close(self, last_record: records.Record) -> None:
+        """End the stream with a record."""
+        self._outbox.close(records.encode(last_record))
+        self.busy = True
 
     def ping(self) -> None:
         """Have the next datagram measure the round trip."""
@@ -196,44 +179,45 @@ class Channel:
 
     def challenge(self, value: int) -> bytes:
         """Return a datagram that holds only a PING, to try a new address with."""
-        return self._head + session.encode_chunk(session.Ping(value))
+        return self._seal(wire.encode_chunk(wire.Ping(value)))
 
-    def datagrams(self, now: float, snapshot: bytes | None = None) -> list[bytes]:
+    def datagrams(self, snapshot: bytes | None = None) -> list[bytes]:
         """Return what to send now: all that is due, and *snapshot* if there is one."""
         if snapshot is None:
-            return self._packed(self._due(now)) if self.busy else []
+            return self._packed(self._due()) if self.busy else []
         self._snapshots_sent = number = (self._snapshots_sent + 1) & _MASK
         if not self.busy and len(snapshot) <= MAX_PIECE:
             # This is nearly all traffic, so it is made without the general codec.
             head = PIECE_HEAD.pack(PIECE, self.round, number, 0, 1)
-            return [self._head + head + snapshot]
+            return [self._seal(head + snapshot)]
         starts = range(0, len(snapshot) or 1, MAX_PIECE)
         pieces = (
-            session.Piece(self.round, number, n, len(starts), snapshot[at:][:MAX_PIECE])
+            wire.Piece(self.round, number, n, len(starts), snapshot[at:][:MAX_PIECE])
             for n, at in enumerate(starts)
         )
         # Each piece but the last fills a datagram, so only the last can share one.
-        *full, last = map(session.encode_chunk, pieces)
-        return self._packed([*full, *self._due(now), last])
+        *full, last = map(wire.encode_chunk, pieces)
+        return self._packed([*full, *self._due(), last])
 
-    def last_datagrams(self, now: float) -> list[bytes]:
+    def last_datagrams(self) -> list[bytes]:
         """Return an ACK and the whole window, for an end that cannot wait any more."""
         self._sender.hurry()
         self._owes_ack = True
-        return self._packed(self._due(now))
+        return self._packed(self._due())
 
-    def _due(self, now: float) -> list[bytes]:
-        small: list[session.Chunk] = []
+    def _due(self) -> list[bytes]:
+        now = self._clock()
+        small: list[wire.Chunk] = []
         if self._owes_ack:
             small.append(self._receiver.ack())
         if self._owes_ping:
-            small.append(session.Ping(round(now * 1e6)))
+            small.append(wire.Ping(round(now * 1e6)))
         if self._owed_pong:
             value, since = self._owed_pong
             held = min(max(0, round((now - since) * 1000)), 0xFFFF)
-            small.append(session.Pong(value, held))
+            small.append(wire.Pong(value, held))
         self._owes_ack, self._owes_ping, self._owed_pong = False, False, None
-        chunks = [session.encode_chunk(chunk) for chunk in small]
+        chunks = [wire.encode_chunk(chunk) for chunk in small]
         self.busy = not self._sender.done
         if self.busy:
             rtt = _ASSUMED_RTT if self.rtt is None else self.rtt
@@ -241,73 +225,69 @@ class Channel:
         return chunks
 
     def _packed(self, chunks: list[bytes]) -> list[bytes]:
-        datagrams: list[bytes] = []
+        payloads: list[bytes] = []
         for chunk in chunks:
-            if datagrams and len(datagrams[-1]) + len(chunk) <= session.MAX_DATAGRAM:
-                datagrams[-1] += chunk
+            if payloads and len(payloads[-1]) + len(chunk) <= wire.MAX_PAYLOAD:
+                payloads[-1] += chunk
             else:
-                datagrams.append(self._head + chunk)
-        return datagrams
+                payloads.append(chunk)
+        return [self._seal(payload) for payload in payloads]
 
     # Receiving
 
-    def receive(self, datagram: bytes, now: float) -> bytes | None:
+    def receive(self, payload: bytes) -> bytes | None:
         """
-        Take in a datagram that has the token. Return the snapshot that it completes.
+        Take in an opened datagram. Return the snapshot that it completes, if any.
 
         :raises MalformedDatagram: In which case none of it has had any effect.
         """
-        if len(datagram) >= _SNAPSHOT_AT:
+        if len(payload) >= _SNAPSHOT_AT:
             # A whole snapshot on its own is nearly all traffic, so it has a shortcut.
-            kind, round, number, index, pieces = PIECE_HEAD.unpack_from(
-                datagram, HEAD_BYTES
-            )
+            kind, round, number, index, pieces = PIECE_HEAD.unpack_from(payload)
             if kind == PIECE and pieces == 1 and not index:
-                return self._if_newest(round, number, datagram[_SNAPSHOT_AT:])
-        for chunk in session.decode_chunks(datagram):
+                return self._if_newest(round, number, payload[_SNAPSHOT_AT:])
+        for chunk in wire.decode_chunks(payload):
             match chunk:
-                case session.Piece():
+                case wire.Piece():
                     return self._assemble(chunk)
-                case session.Ping(value):
-                    self.busy, self._owed_pong = True, (value, now)
-                case session.Pong(value, held):
-                    self._measure(now - value / 1e6 - held / 1000)
-                case session.Ack():
+                case wire.Ping(value):
+                    self.busy, self._owed_pong = True, (value, self._clock())
+                case wire.Pong(value, held):
+                    self.last_pong = value
+                    self._measure(self._clock() - value / 1e6 - held / 1000)
+                case wire.Ack():
                     self._sender.acknowledge(chunk)
-                case session.Segment():
+                case wire.Segment():
                     self._receiver.take(chunk)
                     self.busy = self._owes_ack = True
         return None
 
-    def next_record(self) -> session.Record | None:
+    def next_record(self) -> records.Record | None:
         """
         Return the next record, if the whole of it has arrived.
 
         :raises MalformedDatagram: If the stream is broken, which ends the session.
         """
-        start = session.RECORD_HEAD.size
+        start = RECORD_LENGTH.size
         if len(self.unread) < start:
             return None
-        kind, size = session.RECORD_HEAD.unpack_from(self.unread)
-        if size > session.MAX_MESSAGE:
+        (size,) = RECORD_LENGTH.unpack_from(self.unread)
+        if size > records.MAX_RECORD:
             raise MalformedDatagram("a record is too long")
         if len(self.unread) < start + size:
             return None
         body = bytes(self.unread[start : start + size])
         del self.unread[: start + size]
-        return session.decode_record(kind, body)
+        return records.decode(body)
 
     def _if_newest(self, round: int, number: int, snapshot: bytes) -> bytes | None:
-        if (
-            round == self.round
-            and 0 < (number - self._newest_snapshot) & _MASK < _HALF
-            and len(snapshot) <= self._max_snapshot
-        ):
+        ahead = (number - self._newest_snapshot) & _MASK
+        if round == self.round and 0 < ahead < _HALF:
             self._newest_snapshot = number
             return snapshot
         return None
 
-    def _assemble(self, piece: session.Piece) -> bytes | None:
+    def _assemble(self, piece: wire.Piece) -> bytes | None:
         key = piece.number, piece.pieces
         parts = self._partial.setdefault(key, {})
         parts[piece.index] = piece.data

@@ -53,11 +53,10 @@ class Ticker:
 
     def _fire(self) -> None:
         now = self._clock.seconds()
+        self.lateness.observe(max(0, now - self._due))
         if not -self.step < now - self._due < _JUMP_SECONDS:
             self._due = now
-        late = max(0, now - self._due)
-        steps = 1 + int(late / self.step)
-        self.lateness.observe(late)
+        steps = 1 + int(max(0, now - self._due) / self.step)
         self.now += steps * self.step
         self._due += steps * self.step
         # The next call is arranged first, so that no error in the tick ends the loop.

@@ -1,0 +1,160 @@
+"""One WebSocket: whole messages in and out, at a pace that harms nobody else."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from twisted.internet.interfaces import IDelayedCall, IReactorTime
+from twisted.internet.protocol import Protocol, connectionDone
+from twisted.python.failure import Failure
+from websockets.frames import Frame, Opcode
+from websockets.protocol import State
+from websockets.server import ServerProtocol
+
+from gamelobby.potato._link import ignore
+from gamelobby.potato._records import MAX_RECORD
+from gamelobby.potato._websocket._writer import Writer
+from gamelobby.tools import RateLimit, cancel
+
+# The frames that are read from one connection: each second, and at once. They are
+# charged in batches, and parsed from slices too short to hold many more than a batch.
+_FRAMES_A_SECOND, _FRAMES_AT_ONCE = 600, 120
+_BATCH = 30
+_SLICE_BYTES = 512
+# How long a connection that is closing may take to send what is left.
+_CLOSING_SECONDS = 5
+
+_DATA = (Opcode.BINARY, Opcode.TEXT, Opcode.CONT)
+
+
+class Connection(Protocol):
+    """
+    The server's end of a WebSocket that has been opened.
+
+    :ivar on_message: Called with each message.
+    :ivar on_pong: Called with the data of each pong.
+    :ivar on_end: Called once, when it ends, with the client's fault if there was one.
+    """
+
+    transport: Any
+
+    def __init__(self, clock: IReactorTime) -> None:
+        self.on_message: Callable[[bytes], object] = ignore
+        self.on_pong: Callable[[bytes], object] = ignore
+        self.on_end: Callable[[str], object] = ignore
+        self._clock = clock
+        self._websocket = ServerProtocol(state=State.OPEN, max_size=MAX_RECORD)
+        self._unparsed = self._fragments = b""
+        self._limit = RateLimit(clock, _FRAMES_A_SECOND, _FRAMES_AT_ONCE)
+        self._uncharged = 0
+        self._resting: IDelayedCall | None = None
+        self._aborting: IDelayedCall | None = None
+        self._held = self._paused = self._closed = False
+
+    def connectionMade(self) -> None:
+        self._writer = Writer(self.transport)
+
+    def connectionLost(self, reason: Failure = connectionDone) -> None:
+        self._finish("")
+        self._unparsed = b""
+        cancel(self._resting)
+        cancel(self._aborting)
+
+    @property
+    def backed_up(self) -> bool:
+        """Whether what was sent is not getting away."""
+        return self._writer.backed_up
+
+    # Sending
+
+    def send(self, messages: Iterable[bytes]) -> None:
+        """Send messages in one write. Those that are JSON go as text."""
+        if self._closed:
+            return
+        for data in messages:
+            kind = Opcode.TEXT if data[:1] == b"{" else Opcode.BINARY
+            self._websocket.send_frame(Frame(kind, data))
+        self._write()
+
+    def ping(self, data: bytes) -> None:
+        if not self._closed:
+            self._websocket.send_ping(data)
+            self._write()
+
+    def close(self, fault: str = "") -> None:
+        """
+        Say goodbye. The client then closes, or else the connection is cut.
+
+        Closing first would reset the connection if an input were on its way, and the
+        client might lose its last records.
+        """
+        if self._closed:
+            return
+        if self._websocket.state is State.OPEN:
+            self._websocket.send_close(1000)
+        self._write()
+        abort = self.transport.abortConnection
+        self._aborting = self._clock.callLater(_CLOSING_SECONDS, abort)
+        self.hold(False)
+        self._finish(fault)
+
+    def _finish(self, fault: str) -> None:
+        on_end, self._closed = self.on_end, True
+        self.on_message = self.on_pong = self.on_end = ignore
+        on_end(fault)
+
+    def _write(self) -> None:
+        self._writer.write(b"".join(self._websocket.data_to_send()))
+
+    # Receiving
+
+    def hold(self, held: bool) -> None:
+        """Stop passing messages on, which slows the client, or go on."""
+        if held != self._held:
+            self._held = held
+            if not held:
+                self._resting = self._resting or self._clock.callLater(0, self._rested)
+
+    def dataReceived(self, data: bytes) -> None:
+        self._unparsed += data
+        self._read()
+
+    def _read(self) -> None:
+        while self._unparsed and not (self._held or self._resting):
+            data = self._unparsed
+            self._unparsed = data[_SLICE_BYTES:]
+            self._parse(data[:_SLICE_BYTES])
+        if bool(self._unparsed) != self._paused:
+            self._paused = not self._paused
+            transport = self.transport
+            transport.pauseProducing() if self._paused else transport.resumeProducing()
+
+    def _parse(self, data: bytes) -> None:
+        websocket = self._websocket
+        websocket.receive_data(data)
+        frames: list[Any] = websocket.events_received()
+        for frame in frames:
+            if frame.opcode in _DATA:
+                self._fragments += frame.data
+                if frame.fin:
+                    message, self._fragments = self._fragments, b""
+                    self.on_message(message)
+            elif frame.opcode is Opcode.PONG:
+                self.on_pong(bytes(frame.data))
+        if websocket.eof_sent:
+            self._unparsed = b""
+            self.close("a frame is wrong or too long" if websocket.parser_exc else "")
+            self._write()
+            self._writer.close()
+        elif websocket.writes:
+            # These are pongs, which must not pile up for a client that never reads.
+            websocket.data_to_send() if self.backed_up else self._write()
+        self._uncharged += len(frames)
+        if self._uncharged >= _BATCH and not self._resting:
+            self._limit.spend(amount=self._uncharged)
+            self._uncharged = 0
+            if wait := self._limit.wait():
+                self._resting = self._clock.callLater(wait, self._rested)
+
+    def _rested(self) -> None:
+        self._resting = None
+        self._read()
