@@ -20,6 +20,7 @@ from gamelobby.cli._arguments import (
 from gamelobby.cli._dashboard import Dashboard, results_table
 from gamelobby.cli._output import print_table, progress_bar, say
 from gamelobby.cli._running import run
+from gamelobby.cli._tickets import ticket_file
 from gamelobby.errors import GamelobbyError
 from gamelobby.levels import LevelCache
 from gamelobby.net import Socket
@@ -30,8 +31,19 @@ _FRAME_SECONDS = 1 / 60
 _RESUME_SECONDS = 60
 
 
-async def race(reactor: Any, screen: Any, host: str, port: int, **options: Any) -> None:
-    """Play until the window is closed, or the game ends for this player."""
+async def race(
+    reactor: Any,
+    screen: Any,
+    host: str,
+    port: int,
+    ticket: Path | None = None,
+    **options: Any,
+) -> None:
+    """
+    Play until the window is closed, or the game ends for this player.
+
+    :param ticket: The file in which the seat's ticket is kept.
+    """
     dashboard, printed = Dashboard(), None
     joining = potato.join(
         reactor,
@@ -41,6 +53,7 @@ async def race(reactor: Any, screen: Any, host: str, port: int, **options: Any) 
         on_state=dashboard.on_state,
         on_message=dashboard.on_message,
         resume=_RESUME_SECONDS,
+        ticket=ticket.read_text("ascii", "ignore") if ticket else None,
         **options,
     )
     with as_usage("join with those options"):
@@ -48,6 +61,8 @@ async def race(reactor: Any, screen: Any, host: str, port: int, **options: Any) 
     if player is None:
         return
     try:
+        if ticket and player.ticket:
+            ticket.write_text(player.ticket, "ascii", "ignore")
         if player.room:
             say(f"Room {player.room}")
         while not screen.closed():
@@ -122,13 +137,18 @@ def play(
     screen = _open_screen()
 
     async def main(reactor: Any) -> None:
-        with progress_bar() as progress:
+        levels = LevelCache(reactor, cache)
+        with (
+            progress_bar() as progress,
+            ticket_file(levels.folder, server, nick) as ticket,
+        ):
             await race(
                 reactor,
                 screen,
                 *server,
+                ticket=ticket,
                 nick=nick,
-                cache=LevelCache(reactor, cache),
+                cache=levels,
                 levels_url=levels_url,
                 progress=progress,
                 **options,

@@ -13,6 +13,7 @@ from gamelobby.cli._bots import Bot
 from gamelobby.cli._dashboard import Dashboard, stopwatch
 from gamelobby.cli._play import race
 from gamelobby.cli._screen import Screen, place_tags
+from gamelobby.cli._tickets import ticket_file
 from gamelobby.errors import Disconnected
 from gamelobby.levels import LevelCache
 from gamelobby.potato.racer import drive
@@ -170,7 +171,9 @@ def test_bots_finish_both_tracks(net):
 
 
 def test_bots_that_have_a_seat_finish_a_lap_and_leave(net, command, short_track):
-    server = net.serve(*short_track, "--potato-max-players=3", "--potato-rate=30")
+    server = net.serve(
+        *short_track, "--potato-max-players=3", "--potato-rooms=1", "--potato-rate=30"
+    )
     result = command("bots", server.address, "--count=4", "--seconds=12", "--json")
     report = json.loads(result.stdout)
     assert (report["joined"], report["levels"]) == (3, ["tiny"]) and report["laps"] >= 3
@@ -202,4 +205,31 @@ def test_options_reach_the_world(net, command):
     command(*bots, "--option", "password=a=b c", "--option=team=")
     assert [guest.options for guest in seen] == [{"password": "a=b c", "team": ""}]
     with pytest.raises(click.UsageError, match="cannot join with those options"):
-        command(*bots, "--option", "essay=" + "x" * 300)
+        command(*bots, "--option", "essay=" + "x" * 4096)
+
+
+def test_play_gets_its_seat_back_after_a_crash(net, keys, written, tmp_path):
+    server, at = net.serve("--potato-max-players=1", "--potato-rooms=1"), ("x", 1)
+
+    def start(ticket):
+        host = net.host()
+        how = {"nick": "me", "cache": LevelCache(host, tmp_path), "ticket": ticket}
+        game = Deferred.fromCoroutine(
+            race(host, Screen(), server.address, 28080, **how)
+        )
+        net.advance(0.5)
+        return game
+
+    with pytest.raises(SystemExit), ticket_file(tmp_path, at, "me") as ticket:
+        crashed = start(ticket)
+        with ticket_file(tmp_path, at, "me") as second_window:
+            assert second_window is None
+        raise SystemExit
+    with ticket_file(tmp_path, at, "me") as ticket:
+        again = start(ticket)
+        assert list(server.rooms[0].guests) == [1]
+        with pytest.raises(Disconnected, match="taken over"):
+            net.run(crashed)
+        pygame.event.post(pygame.event.Event(pygame.KEYDOWN, key=pygame.K_ESCAPE))
+        net.run(again)
+    assert not ticket.exists()
