@@ -48,7 +48,7 @@ class RecentGames(Service):
     def __init__(self, lobby: Lobby) -> None:
         self._lobby = lobby
         self._games: FairTable[str, _Game] = FairTable(_GAMES)
-        # The most players so far in each listing that has had any.
+        # The most players so far in each listing whose count has changed.
         self._peaks: dict[int, int] = {}
         self._saved = lobby.saved_records("recent")
         self._timer = Periodic(lobby.reactor, _SAVE_SECONDS, self._tidy)
@@ -106,8 +106,13 @@ class RecentGames(Service):
 
     def _newest(self) -> Iterator[_Game]:
         now, registry = int(self._lobby.wall()), self._lobby.registry
+        peak = self._peaks.get
         games = [
-            game._replace(last_seen=now) if registry.get(game.id) else game
+            game._replace(
+                last_seen=now, most_players=max(game.most_players, peak(game.id, 0))
+            )
+            if registry.get(game.id)
+            else game
             for game in reversed(list(self._games.values()))
         ]
         games.sort(key=lambda game: -game.last_seen)
@@ -126,23 +131,26 @@ class RecentGames(Service):
         if before and after and (before.name, before.game) == (after.name, after.game):
             if after.players > self._peaks.get(id, 0):
                 self._peaks[id] = after.players
-                self._note(id, after)
             return
-        self._peaks.pop(id, None)
+        peak = self._peaks.pop(id, 0)
         # What expires during start-up was last seen before the restart.
         if self.running:
             if before:
                 now = self._lobby.registry.get(id, hidden=True)
-                self._note(0, before, is_private=bool(now and now.hidden))
+                self._note(
+                    0, before, max(peak, before.players), bool(now and now.hidden)
+                )
             if after:
-                self._note(id, after)
+                self._note(id, after, after.players)
 
-    def _note(self, id: int, listing: Listing, is_private: bool = False) -> None:
+    def _note(
+        self, id: int, listing: Listing, peak: int, is_private: bool = False
+    ) -> None:
         lobby, name = self._lobby, shown(self._lobby, listing.name)
         if not (name and listing.host and is_public(lobby, listing.host)):
             return
         where, now = (listing.host, listing.port), int(lobby.wall())
-        game = _Game(id, name, shown(lobby, listing.game), *where, now, listing.players)
+        game = _Game(id, name, shown(lobby, listing.game), *where, now, peak)
         key = _key(game)
         if is_private:
             self._forget(key)

@@ -42,14 +42,15 @@ def test_games_outlast_a_restart_but_not_a_week(net, tmp_path):
         return net.serve(f"--state-dir={tmp_path}", "--no-potato")
 
     server = serve()
-    fill(server, 1, players=3)
+    for players in (1, 3, 2):
+        fill(server, 1, players=players)
     net.advance(100)
     before = recent(net, server)
     server.stop()
     net.advance(6 * DAY)
     server = serve()
     (game,) = recent(net, server)
-    assert game == pytest.approx(before[0], abs=1)
+    assert game == pytest.approx(before[0], abs=1) and game["most_players"] == 3
     server.stop()
     net.advance(DAY)
     server = serve()
