@@ -62,7 +62,7 @@ class Rules:
             self._removals.put(name, self._lobby.unix_time(deadline) - value)
 
     def _keep(self, name: str, stamp: float, entry: Entry | None) -> None:
-        """Note the latest word under a name."""
+        """Note the latest entry under a name, or else its removal."""
         if entry:
             self._entries[name] = entry
             self._forget_removal(name)
@@ -106,9 +106,8 @@ class Rules:
         elif entry.since > known:
             self._keep(name, entry.since, entry)
         else:  # This node's clock is behind that of the one which spoke last.
-            self._keep(
-                name, 0, later := attrs.evolve(entry, since=known + _STEP_SECONDS)
-            )
+            later = attrs.evolve(entry, since=known + _STEP_SECONDS)
+            self._keep(name, later.since, later)
             self._tables[kind].add(later)
         self._send(name)
 
@@ -133,9 +132,8 @@ class Rules:
         else:  # It is an older record, whose text is now spelt otherwise.
             self._keep(name, stamp, None)
             self._send(name)
-            self.merge(
-                record._replace(name=_name(kind, entry.key), value=entry.to_json())
-            )
+            new_name = _name(kind, entry.key)
+            self.merge(record._replace(name=new_name, value=entry.to_json()))
             return
         self._unenforced[kind].add(key)
 

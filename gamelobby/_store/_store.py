@@ -22,7 +22,6 @@ from gamelobby.tools import BasePart, Faults, Health, Periodic, in_thread
 
 _log = Logger()
 
-FILE_NAME = "state.sqlite"
 # This leaves time for the write itself within the 2 s that a crash may lose.
 _FLUSH_SECONDS = 1
 # How long to wait for another program's lock on the file: while the server runs,
@@ -41,7 +40,7 @@ class Store(BasePart, Service):
     """
 
     def __init__(self, reactor: Any, wall: Callable[[], float], folder: Path) -> None:
-        self.path = folder / FILE_NAME
+        self.path = folder / "state.sqlite"
         self._reactor = reactor
         self._wall = wall
         # Records that nobody asks for, as of a protocol that is switched off, stay too.
