@@ -113,6 +113,7 @@ def test_the_view_has_games_players_and_refusals_with_addresses(net, ada):
     assert [each["host"] for each in view["games"]] == ["100.1.0.1", ""]
     assert [each["host"] for each in view["recent"]] == ["100.1.0.0"]
     assert [each["nick"] for each in view["players"]] == ["Eve"]
+    assert ada.server.rooms[0].code not in str(view["players"])
     ((address, (finding,)),) = (each.values() for each in view["refusals"])
     assert (address, finding["reason"]) == ("100.4.4.4", "game-denied")
     assert (view["moderator"], view["bans"]) == ("Ada", [])

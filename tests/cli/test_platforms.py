@@ -70,7 +70,7 @@ def run(command, **how):
 
 
 @pytest.mark.parametrize(
-    "path", ["etc/gamelobby.toml", "gamelobby/levels/bundled/hairpin"]
+    "path", ["etc/gamelobby.toml", "gamelobby/potato/racer/levels/hairpin"]
 )
 def test_check_needs_nothing_of_unix(path):
     result = run([*NOT_UNIX, BIN / "gamelobby", "check", ROOT / path])

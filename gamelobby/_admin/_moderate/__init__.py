@@ -128,12 +128,14 @@ class ModerationPage(Resource):
             (await self._commands.answer(name)).data
             for name in ("status", "list", "recent", "refusals")
         ]
+        seated = players_in(part.get("more", {}) for part in status["parts"].values())
         return {
             "games": listed["games"][::-1][:_MAX_GAMES],
             "listings": status["listings"],
-            "players": players_in(
-                part.get("more", {}) for part in status["parts"].values()
-            ),
+            # A player's other keys include the code that opens a private room.
+            "players": [
+                {key: each[key] for key in ("id", "nick", "address")} for each in seated
+            ],
             "recent": [game for game in recent["games"] if not game["listed"]],
             "refusals": refusals["addresses"],
             "bans": [ban for ban in status["bans"] if ban["by"]],

@@ -10,7 +10,7 @@
  * @property {(Game & {status: string, players: number, private: boolean,
  *   verified: boolean, hidden_by: ?string})[]} games
  * @property {(Game & {last_seen: number, most_players: number, hidden: boolean})[]} recent
- * @property {{id: number, nick: string, address: string, room: ?string}[]} players
+ * @property {{id: number, nick: string, address: string}[]} players
  * @property {{address: string, findings: Finding[]}[]} refusals
  * @property {{range: string, reason: string, until: ?number, by: string}[]} bans
  * @property {{rule: string, by: string}[]} hidden_names
@@ -161,8 +161,8 @@ function rowsOf(view) {
         joined(game.hidden_by && "hidden", game.private && "private", !game.verified && "unverified"),
       ),
     ),
-    players: view.players.map(({ id, nick, address, room }) => ({
-      lines: [nick, joined(address, room && `room ${room}`)],
+    players: view.players.map(({ id, nick, address }) => ({
+      lines: [nick, address],
       buttons: { Kick: () => ask("kick", String(id), nick), Ban: () => ask("ban", address) },
     })),
     recent: view.recent.map((game) =>
