@@ -144,6 +144,7 @@ class Connection(HTTPChannel):
         self.remote = self.holder = remote
         self.blocked = self.closed = self.has_tls = False
         self._answering = self._ends_with_input = False
+        self._unread = b""
         self._header_lines = 0
         self._waiting: Deferred[None] | None = None
         # When the wait for a request began, and when anything was last sent.
@@ -163,7 +164,7 @@ class Connection(HTTPChannel):
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.closed = True
         self.connections.release(self)
-        # A TLS transport would keep its producer, and that cycle its buffers.
+        # This frees the transport for whoever takes it over.
         self.transport.unregisterProducer()
         HTTPChannel.connectionLost(self, reason)
         self.wake()
@@ -178,9 +179,20 @@ class Connection(HTTPChannel):
     # Reading
 
     def dataReceived(self, data: bytes) -> None:
+        # A head can take a millisecond to parse, and a thousand can come at once.
+        self.transport.pauseProducing()
+        if not self._unread:
+            self.run(self._read())
+        self._unread += data
+
+    def _read(self) -> Steps:
+        while self._answering:
+            yield self.wait()
+        data, self._unread = self._unread, b""
+        self.transport.resumeProducing()
         if not self.requests and data.startswith(_TLS_HANDSHAKE):
             self._refuse(400, "it is HTTPS, on a port for plain HTTP")
-        elif not (self.closed or self.transport.disconnecting):
+        elif not self.transport.disconnecting:
             HTTPChannel.dataReceived(self, data)
 
     def lineReceived(self, line: bytes) -> None:
@@ -208,17 +220,11 @@ class Connection(HTTPChannel):
         else:
             HTTPChannel.allHeadersReceived(self)
 
-    def rawDataReceived(self, data: bytes) -> None:
-        HTTPChannel.rawDataReceived(self, data)
-        # Twisted would go on buffering for as long as the answer is not read.
-        if self._answering:
-            self.transport.pauseProducing()
-
     def readConnectionLost(self) -> None:
         """The client has no more to say, but it may be waiting for its answer."""
         if self._ends_with_input:
             self.abort()
-        elif not self._answering:
+        elif not (self._answering or self._unread):
             self.loseConnection()
 
     def writeConnectionLost(self) -> None:
@@ -251,6 +257,9 @@ class Connection(HTTPChannel):
         self._answering = self._ends_with_input = False
         self._idle_since = self._moved_at = self.connections.clock.seconds()
         HTTPChannel.requestDone(self, request)
+        if self._unread:
+            self.transport.pauseProducing()  # Twisted has just resumed it.
+            self.wake()
 
     def run(self, steps: Steps) -> None:
         """Take *steps* in the site's slices, and only while there is room to write."""

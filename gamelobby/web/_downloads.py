@@ -7,7 +7,7 @@ from gamelobby.levels import Level, LevelResource, level_url
 from gamelobby.lobby import Lobby
 from gamelobby.web._handlers import json_listing, parameters
 from gamelobby.web._request import Body, Request
-from gamelobby.web._resources import error_body
+from gamelobby.web._routes import error_body
 
 
 class Downloads(LevelResource):

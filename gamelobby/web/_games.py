@@ -62,6 +62,7 @@ class GamesAPI:
         self._protocols = protocols
         self._version = version
         self._encoded: dict[int, _Encoded] = {}
+        self._order = "", array("I")
         lobby.registry.subscribe(lambda id, before, after: self._encoded.pop(id, None))
         lobby.subscribe_to_rules(self._encoded.clear)
 
@@ -89,11 +90,13 @@ class GamesAPI:
 
     def document(self, selection: Selection) -> Body:
         """Yield one line, ``{"games": [...]}``, with the official games first."""
-        registry = self._lobby.registry
-        ids = array("I", sorted(registry.ids()))
+        registry, version = self._lobby.registry, str(self._version)
+        if self._order[0] != version:
+            ids = array("I", sorted(registry.ids()))
+            ids = array("I", sorted(ids, key=registry.is_official, reverse=True))
+            self._order = version, ids
         yield b'{"games": '
-        ids = array("I", sorted(ids, key=registry.is_official, reverse=True))
-        yield from json_array(self.encode(selection, id) for id in ids)
+        yield from json_array(self.encode(selection, id) for id in self._order[1])
         yield b"}\n"
 
     def encode(self, selection: Selection, id: int) -> bytes:

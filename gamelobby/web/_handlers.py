@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 
+from gamelobby.levels import failed_precondition
 from gamelobby.lobby import Lobby
 from gamelobby.text import display
 from gamelobby.web._errors import HTTPError
@@ -66,21 +67,11 @@ def is_fresh(request: Request, etag: bytes = b"") -> bool:
     """
     if etag:
         request.setHeader(b"etag", etag)
-    required = _tags(request, b"if-match")
-    # If-Match compares strongly, so a weak tag never satisfies it.
-    satisfying = {b"*"} if etag.startswith(b"W/") else {b"*", etag}
-    if required and satisfying.isdisjoint(required):
+    if (code := failed_precondition(request, etag)) == 412:
         raise HTTPError(412, "If-Match names another version")
-    held = {tag.removeprefix(b"W/") for tag in _tags(request, b"if-none-match")}
-    if held.isdisjoint([b"*", etag.removeprefix(b"W/")]):
-        return False
-    request.setResponseCode(304)
-    return True
-
-
-def _tags(request: Request, header: bytes) -> set[bytes]:
-    values = request.requestHeaders.getRawHeaders(header, [])
-    return {tag.strip() for value in values for tag in value.split(b",")} - {b""}
+    if code:
+        request.setResponseCode(code)
+    return bool(code)
 
 
 def to_json(request: Request, value: object) -> bytes:

@@ -32,7 +32,7 @@ class Monitoring:
 
     def metrics(self, request: Request) -> bytes:
         if not request.visitor.trusted:
-            raise HTTPError(403, "metrics are for trusted addresses")
+            raise HTTPError(403, "metrics are for the addresses that --trust names")
         request.setHeader(b"content-type", b"text/plain; version=0.0.4; charset=utf-8")
         return generate_latest(self)
 

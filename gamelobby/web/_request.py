@@ -4,10 +4,9 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import Any
 
-from twisted.internet.address import IPv4Address, IPv6Address
+from twisted.internet.address import IPv4Address, IPv6Address, UNIXAddress
 from twisted.internet.defer import Deferred
 from twisted.internet.interfaces import IPullProducer
-from twisted.python.failure import Failure
 from twisted.web import server
 from twisted.web.http_headers import Headers
 
@@ -24,8 +23,8 @@ class Request(server.Request):
     """
     A request that knows its visitor, and is answered in the site's slices of time.
 
-    ``getClientAddress`` gives the visitor's address if that is known, and otherwise
-    that of the socket's other end.
+    ``getClientAddress`` gives the holder's address. If a proxy hides that, it gives a
+    ``UNIXAddress``, which has no host.
 
     :ivar visitor: The guard's verdict on whoever asks, seen through known proxies.
     :ivar holder: The verdict on whoever the bans and limits apply to.
@@ -43,8 +42,9 @@ class Request(server.Request):
         self.visitor, self.holder = connection.connections.visitors.identify(
             connection.remote, peer, self.requestHeaders
         )
-        host = self.visitor.host or connection.remote.host
-        if host and host != peer:
+        if (host := self.holder.host) is None:
+            self.client = UNIXAddress(None)
+        elif host != peer:
             self.client = (IPv6Address if ":" in host else IPv4Address)("TCP", host, 0)
         self.within_quota = connection.begin(self.holder)
         connection.run(self._process())
@@ -106,17 +106,11 @@ class Request(server.Request):
         if streaming:
             server.Request.registerProducer(self, producer, streaming)
         else:
-            self.producer, self.streamingProducer = producer, False
+            self.producer = producer
+            self.notifyFinish().addErrback(lambda _: producer.stopProducing())
             self.channel.run(self._pull(producer))
 
     def _pull(self, producer: IPullProducer) -> Steps:
         while self.producer is producer:
             producer.resumeProducing()
             yield None
-
-    def connectionLost(self, reason: Failure) -> None:
-        # The producer refers to this request, so keeping it would make a cycle.
-        producer, self.producer = self.producer, None
-        if producer is not None and not self.streamingProducer:
-            producer.stopProducing()
-        server.Request.connectionLost(self, reason)

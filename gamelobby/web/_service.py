@@ -1,13 +1,13 @@
 """The HTTP service: its routes and its metrics."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from twisted.application.service import MultiService
 from twisted.internet.defer import Deferred, gatherResults
-from twisted.web.resource import Resource
 
 from gamelobby.errors import ConfigError
 from gamelobby.interfaces import Health, IPart
@@ -19,10 +19,10 @@ from gamelobby.web._events import EventsAPI
 from gamelobby.web._games import GamesAPI
 from gamelobby.web._handlers import ListVersion, parameters, to_json
 from gamelobby.web._monitoring import Monitoring
-from gamelobby.web._page import SiteSettings, WebPages
+from gamelobby.web._page import STATIC_FILES, SiteSettings, WebPages, static
 from gamelobby.web._ports import Ports
 from gamelobby.web._request import Request
-from gamelobby.web._resources import Folder, HandlerResource, MountedResource
+from gamelobby.web._routes import Root, Route
 from gamelobby.web._settings import HTTPSettings
 from gamelobby.web._site import Site
 from gamelobby.web._tls import Certificate
@@ -59,26 +59,25 @@ class WebService(BasePart, MultiService):
         self.pages = pages = WebPages(lobby, site_settings or SiteSettings(), version)
         pages.setServiceParent(self)
         self.monitoring = monitoring = Monitoring(lobby, parts)
-        api = {
-            "games": HandlerResource(games.index, shared=True),
-            "events": HandlerResource(self._events.index, shared=True),
-            "history": HandlerResource(pages.history, shared=True),
-            "levels": HandlerResource(downloads.index, shared=True),
-            "why": HandlerResource(pages.why_json, for_all=True),
+        routes = {
+            "": Route(pages.index),
+            "api/events": Route(self._events.index, shared=True),
+            "api/games": Route(games.index, shared=True),
+            "api/history": Route(pages.history, shared=True),
+            "api/levels": Route(downloads.index, shared=True),
+            "api/why": Route(pages.why_json, for_all=True),
+            "embed": Route(pages.embed),
+            "healthz": Route(monitoring.healthz),
+            "levels": Route(downloads, shared=True),
+            "metrics": Route(monitoring.metrics),
+            "why": Route(pages.why, for_all=True),
+            **{f"static/{x}": Route(static(x), for_all=True) for x in STATIC_FILES},
         }
-        root = {
-            "": HandlerResource(pages.index),
-            "embed": HandlerResource(pages.embed),
-            "healthz": HandlerResource(monitoring.healthz),
-            "levels": MountedResource(downloads, shared=True),
-            "metrics": HandlerResource(monitoring.metrics),
-            "static": HandlerResource(pages.static, for_all=True, depth=1),
-            "why": HandlerResource(pages.why, for_all=True),
-        }
-        their_apis = {name: _json_resource(each) for name, each in lobby.apis.items()}
-        theirs = {name: MountedResource(each) for name, each in lobby.routes.items()}
-        tree = _folder("/", {**root, "api": _folder("/api/", api, their_apis)}, theirs)
-        site = Site(tree, self._connections, pages.error)
+        for name, answer in lobby.apis.items():
+            _add(routes, "api/", name, Route(partial(_api, answer), shared=True))
+        for name, resource in lobby.routes.items():
+            _add(routes, "", name, Route(resource))
+        site = Site(Root(routes), self._connections, pages.error)
         self._certificate = None
         if settings.tls_port is not None:
             self._certificate = Certificate(lobby.reactor, lobby.wall, settings)
@@ -130,21 +129,16 @@ class WebService(BasePart, MultiService):
             self._certificate.renew()
 
 
-def _folder(
-    path: str, ours: Mapping[str, Resource], theirs: Mapping[str, Resource]
-) -> Folder:
-    """Put the site's own resources and those of the protocols side by side."""
-    for name in theirs:
-        if name in ours:
-            raise ConfigError(f"a protocol wants {path}{name}, which is the site's own")
-        if "/" in name:
-            raise ConfigError(f"a protocol's route {name!r} must not contain a slash")
-    return Folder({**ours, **theirs})
+def _add(routes: dict[str, Route], folder: str, name: str, route: Route) -> None:
+    """Put a protocol's route beside the site's own."""
+    path = folder + name
+    if "/" in name:
+        raise ConfigError(f"a protocol's route {name!r} must not contain a slash")
+    if any(f"{taken}/".startswith(f"{path}/") for taken in routes):
+        raise ConfigError(f"a protocol wants /{path}, which is the site's own")
+    routes[path] = route
 
 
-def _json_resource(answer: Callable[[], Mapping[str, Any]]) -> Resource:
-    def handle(request: Request) -> bytes:
-        parameters(request)
-        return to_json(request, dict(answer()))
-
-    return HandlerResource(handle, shared=True)
+def _api(answer: Callable[[], Mapping[str, Any]], request: Request) -> bytes:
+    parameters(request)
+    return to_json(request, dict(answer()))

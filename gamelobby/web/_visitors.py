@@ -38,13 +38,14 @@ class Visitors:
     def judge(self, host: str | None) -> Verdict:
         """Return the verdict on what should be an IP address."""
         try:
-            return self._guard.verdict(parse_host(host or ""))
+            return self._guard.visitor(parse_host(host or ""))
         except ValueError:
             return UNIDENTIFIED
 
     def has_quota(self, who: Verdict) -> bool:
-        """Say whether the limits for one address apply. A proxy is many people."""
-        return not (self._may_relay(who) and not who.ban)
+        """Say whether the limits for one address apply. This machine may be a proxy."""
+        is_many = who.host in (None, "127.0.0.1", "::1") or self._is_proxy(who)
+        return not (who.trusted or is_many)
 
     def owner(self, who: Verdict, own: Hashable) -> Hashable:
         """

@@ -190,7 +190,8 @@ def test_each_cause_has_its_own_reason_shown_only_to_that_address(net):
     )
 
 
-def test_metrics_count_and_pass_promtool(net, server):
+def test_metrics_count_and_pass_promtool(net):
+    server = net.serve("--trust=127.0.0.1")
     stranger = Socket(net, server, "ogc")
     for datagram in (game(b"evil", b"evil", players=5), b"evil", b"LISTALL:"):
         stranger.ask(datagram)

@@ -60,7 +60,7 @@ def test_a_bad_head_is_refused_explained_and_the_last(net, server, start, status
     assert response.status == status and why in response.json()["error"]
     assert response.headers["Connection"] == "close"
     assert len(re.findall(rb"HTTP/1.1 \d", connection.received)) == 1
-    (finding,) = findings(net, server, HOST)
+    _, finding = findings(net, server, HOST)
     assert finding["reason"] == "bad-request" and why in finding["outcome"]
 
 
@@ -69,7 +69,7 @@ def test_https_on_the_plain_port_is_refused_at_once_and_explained(net, server):
     connection.transport.write(bytes.fromhex("16 0301 0200 01 0001fc 0303"))
     net.advance(1)
     assert connection.closed and connection.response().status == 400
-    (finding,) = findings(net, server, "100.9.9.9")
+    _, finding = findings(net, server, "100.9.9.9")
     assert "because it is HTTPS, on a port for plain HTTP" in finding["outcome"]
 
 

@@ -116,3 +116,21 @@ def test_whose_proxy_header_is_believed(net, monkeypatch, remote, address):
     connection.transport.write(f"PROXY TCP4 {HOST} 10.0.0.9 5000 80\r\n".encode())
     response = connection.request("/api/why", Connection="close").response()
     assert response.json()["address"] == address
+
+
+@pytest.mark.parametrize(
+    ("options", "status"), [([], 403), (["--trust=127.0.0.1"], 200)]
+)
+def test_this_machine_is_trusted_only_if_named_and_sees_local_games_anyway(
+    net, options, status
+):
+    server = net.serve("--no-potato", "--http-proxy=10.0.0.1", *options)
+    fill(server, 1, host="127.0.0.1")
+    assert get(net, server, "/metrics", "127.0.0.1").status == status
+    assert (
+        get(net, server, "/metrics", "10.0.0.1", X_Forwarded_For="127.0.0.1").status
+        == status
+    )
+    forged = {"X_Real_IP": HOST, "X_Forwarded_For": "127.0.0.1"}
+    assert get(net, server, "/metrics", "10.0.0.1", **forged).status == 403
+    assert [each["host"] for each in games(net, server, "127.0.0.1")] == ["127.0.0.1"]

@@ -101,7 +101,7 @@ def test_errors_are_pages_for_browsers_and_json_for_others(net):
 class Echo(Resource):
     def render(self, request):
         request.setHeader(b"content-security-policy", b"default-src 'self'")
-        host = request.getClientAddress().host.encode()
+        host = getattr(request.getClientAddress(), "host", "unknown").encode()
         return b" ".join([request.method, host, request.content.read()])
 
 
@@ -116,7 +116,8 @@ def test_a_route_gets_any_method_a_body_and_its_own_headers(net):
 
 
 @pytest.mark.parametrize(
-    ("remote", "address"), [("10.0.0.1", b"2001:db8::1"), (HOST, b"100.9.9.9")]
+    ("remote", "address"),
+    [("10.0.0.1", b"2001:db8::1"), (HOST, b"100.9.9.9"), ("127.0.0.1", b"unknown")],
 )
 def test_a_route_gets_the_visitors_address_only_from_a_named_proxy(
     net, remote, address
@@ -154,7 +155,7 @@ def test_a_connection_that_a_route_takes_over_is_no_longer_the_sites(net):
     connection = Connection(net, server, HOST).request("/extra")
     net.advance(200)
     server.admin("ban", HOST)
-    assert metric(net, server, "gamelobby_http_connections") == 1
+    assert metric(net, server, "gamelobby_http_connections") == 0
     server.stop()
     connection.transport.write(b"still here")
     net.advance(2)

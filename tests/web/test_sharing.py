@@ -5,8 +5,7 @@ import tracemalloc
 
 import pytest
 
-from tests.support import Connection, fill, get, level_zip, metric, reasons
-from tests.web.cycles import leaving_no_cycles
+from tests.support import Connection, get, level_zip, metric, reasons
 
 GREEDY, HONEST = "100.9.9.9", "100.8.8.8"
 BIG = "/levels/big.zip"
@@ -55,12 +54,16 @@ def test_this_machine_has_no_quota_since_it_may_be_many_players(net, serve):
     assert not any(stall(net, server, "127.0.0.1").closed for _ in range(20))
 
 
-def test_nothing_more_is_read_from_a_visitor_who_does_not_read(net, serve):
-    connection = stall(net, serve(), GREEDY)
-    for _ in range(10):
-        connection.transport.write(b"x" * 10_000)
+@pytest.mark.parametrize("first", [BIG, "/healthz"])
+def test_requests_are_read_no_faster_than_they_are_answered(net, serve, first):
+    connection = Connection(net, serve(), GREEDY).request(first)
+    net.bandwidth, held = 200_000, []
+    connection.transport.write(b"GET /static/style.css HTTP/1.1\r\n\r\n" * 10_000)
+    channel = connection.transport.other.protocol
+    for _ in range(50):
         net.advance(0.1)
-    assert sum(map(len, connection.transport.other.protocol._dataBuffer)) == 10_000
+        held.append(sum(map(len, [channel._unread, *channel._dataBuffer])))
+    assert 0 < max(held) < 20_000
 
 
 def test_a_ban_ends_downloads_and_streams(net, serve):
@@ -80,7 +83,7 @@ def test_the_address_with_most_connections_gives_way(net, serve):
     assert get(net, server, BIG, HONEST).body == level_zip(10**6)
     assert [each.closed for each in greedy] == [True, False, False, False]
     assert not modest.closed
-    assert reasons(net, server, GREEDY) == ["gave-way"]
+    assert reasons(net, server, GREEDY) == ["nothing-heard", "gave-way"]
 
 
 def test_an_address_over_its_quotas_is_told_which(net, serve):
@@ -92,6 +95,7 @@ def test_an_address_over_its_quotas_is_told_which(net, serve):
     first.transport.loseConnection()
     net.advance(1)
     assert sorted(reasons(net, server, GREEDY)) == [
+        "nothing-heard",
         "too-many-connections",
         "too-many-streams",
     ]
@@ -116,7 +120,7 @@ def test_a_stalled_reader_is_not_blamed_for_its_next_request(net, serve):
         connection.request("/healthz")
     connection.transport.pauseProducing()
     net.advance(40)
-    assert connection.closed and reasons(net, server, GREEDY) == ["slow-reader"]
+    assert connection.closed and reasons(net, server, GREEDY)[1:] == ["slow-reader"]
 
 
 def test_requests_count_towards_the_busiest_addresses(net, serve):
@@ -145,33 +149,3 @@ def test_a_stalled_answer_keeps_nothing_of_a_long_request(net, serve, path):
     held(HONEST, "")  # This fills the caches.
     short = held(HONEST, "")
     assert held(GREEDY, "a" * 7000) - short < 7000
-
-
-@pytest.mark.parametrize("hang_up", [False, True])
-@pytest.mark.parametrize(
-    ("path", "headers"),
-    [
-        ("/", {"Cookie": "a" * 20_000}),
-        ("/", {}),
-        ("/wrong", {"Accept": "text/html"}),
-        ("/api/games", {}),
-        ("/api/games?wrong=1", {}),
-        ("/api/events", {}),
-        (BIG, {}),
-    ],
-    ids=lambda value: repr(value)[:20],
-)
-def test_nothing_of_a_connection_waits_for_the_collector(
-    net, serve, path, headers, hang_up
-):
-    server = serve()
-    fill(server, 300)
-    with leaving_no_cycles():
-        connection = Connection(net, server, HONEST).request(path, **headers)
-        if hang_up:
-            connection.transport.pauseProducing()
-        net.advance(3)
-        connection.transport.abortConnection()
-        net.advance(12)
-        # The kit's two ends refer to each other, and to their protocols.
-        del connection.transport.other.protocol

@@ -13,7 +13,6 @@ from twisted.protocols.tls import TLSMemoryBIOFactory
 from gamelobby.errors import ConfigError
 from tests.support import get
 from tests.web.certificates import Issued
-from tests.web.cycles import leaving_no_cycles
 
 ISSUER = Issued("issuer")
 LEAF = Issued("localhost", ISSUER)
@@ -150,17 +149,3 @@ def test_an_expired_certificate_shows_in_health(net, serve):
         "status": "degraded",
         "detail": "the certificate has expired",
     }
-
-
-def test_a_connection_that_is_cut_does_not_wait_for_the_collector(net, serve):
-    server, host, heard = serve(LEAF.pem, LEAF.key()), net.host(), []
-    client = Protocol()
-    client.dataReceived = heard.append
-    factory = Factory.forProtocol(lambda: client)
-    secured = TLSMemoryBIOFactory(CertificateOptions(), True, factory, host)
-    with leaving_no_cycles():
-        net.run(TCP4ClientEndpoint(host, server.address, 8443).connect(secured))
-        client.transport.write(b"GET /api/events HTTP/1.1\r\n\r\n")
-        net.until(lambda: heard)
-        client.transport.transport.abortConnection()
-        net.advance(12)

@@ -2,5 +2,6 @@
 
 from gamelobby.web._page._pages import WebPages
 from gamelobby.web._page._settings import SiteSettings
+from gamelobby.web._page._static import STATIC_FILES, static
 
-__all__ = ["SiteSettings", "WebPages"]
+__all__ = ["STATIC_FILES", "SiteSettings", "WebPages", "static"]

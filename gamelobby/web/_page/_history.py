@@ -95,7 +95,7 @@ class History(Service):
         self._work.cooperate(self._take_sample())
 
     def _take_sample(self) -> Iterator[None]:
-        total = Counts()
+        total = Counts(self._rows)
         for id in self._lobby.registry.ids():
             if row := self._rows.get(id):
                 total.add(row)

@@ -1,6 +1,7 @@
 """The list in each order, and the page of it that a visitor asks for."""
 
 import math
+import re
 from array import array
 from bisect import insort
 from collections import Counter
@@ -14,10 +15,10 @@ from twisted.internet.defer import Deferred, DeferredLock
 from twisted.python.failure import Failure
 
 from gamelobby._admin import describe
-from gamelobby._guard import AddressView, join_host_port, to_number
+from gamelobby._guard import HOSTED, AddressView, join_host_port, to_number
 from gamelobby.lobby import Lobby
 from gamelobby.tools import Bounded, cooperator
-from gamelobby.web._handlers import ITEMS_PER_TURN, ListVersion
+from gamelobby.web._handlers import ListVersion
 from gamelobby.web._page._query import PAGE_SIZE, Query
 from gamelobby.web._page._rows import Counts, Row, Rows
 
@@ -29,6 +30,9 @@ _GAMES_IN_MENU = 200
 # In the usual order, an origin that nobody vouches for has this many listings among
 # the others. The rest of its listings come last.
 _UNVOUCHED_PLACES = 4
+# Rows that are handled between two chances for the reactor to run.
+_ROWS_IN_STEP = 16
+_PART_OF_ADDRESS = re.compile(rb"[0-9a-f.:\[\]]+")
 
 
 @attrs.frozen
@@ -36,6 +40,7 @@ class Totals:
     """
     The counts of all that a visitor may see, whatever the search.
 
+    :ivar protocols: The number of protocols by which games have been announced.
     :ivar menu: The key, name and number of servers of each game that can be chosen.
     :ivar unoffered: The number of games for which the menu has no room.
     """
@@ -143,10 +148,10 @@ class Lists(Service):
                 row
                 and game in (b"", row.game)
                 and not (query.free and row.is_full)
-                and (not words or _has_words(row, view, words))
+                and all(_has_word(row, view, word) for word in words)
             ):
                 matches.append(id)
-            if count % ITEMS_PER_TURN == 0:
+            if count % _ROWS_IN_STEP == 0:
                 yield None
         return matches
 
@@ -173,30 +178,32 @@ class Lists(Service):
 
     def _sort(self, view: AddressView, sort: str) -> Generator[None, None, _SortedList]:
         lobby, version = self._lobby, str(self._version)
-        counts, protocols = Counts(), set()
+        counts, protocols = Counts(self._rows), set()
         rows: list[tuple[Any, int, Row]] = []
         key, newest = _sort_key(sort.removeprefix("-"), view), 0
-        for id in lobby.registry.ids():
+        for count, id in enumerate(lobby.registry.ids()):
             if (row := self._rows.get(id)) and view.show(row.host):
                 counts.add(row)
-                protocols.add(row.protocol)
+                if row.host != HOSTED:
+                    protocols.add(row.protocol)
                 insort(rows, (key(row), id, row))
                 newest = max(newest, id)
-            yield None
+            if count % _ROWS_IN_STEP == 0:
+                yield None
 
         official, usual, surplus = array("I"), array("I"), array("I")
         places: Counter[str] = Counter()
-        while rows:
-            _, id, row = rows.pop(-1 if sort.startswith("-") else 0)
+        for count, (_, id, row) in enumerate(rows[::-1] if sort[0] == "-" else rows):
             places[row.origin] += 1
-            is_surplus = (
-                places[row.origin] > _UNVOUCHED_PLACES and not row.is_vouched_for
-            )
+            is_surplus = sort == "players" and places[row.origin] > _UNVOUCHED_PLACES
             if lobby.registry.is_official(id):
                 official.append(id)
+            elif is_surplus and not self._rows.is_vouched_for(row):
+                surplus.append(id)
             else:
-                (surplus if is_surplus and sort == "players" else usual).append(id)
-            yield None
+                usual.append(id)
+            if count % _ROWS_IN_STEP == 0:
+                yield None
 
         menu = []
         for game in sorted(counts.top_games(_GAMES_IN_MENU), key=attrgetter("key")):
@@ -213,10 +220,11 @@ class Lists(Service):
         return _SortedList(version, now, official + usual + surplus, newest, totals)
 
 
-def _has_words(row: Row, view: AddressView, words: frozenset[bytes]) -> bool:
-    address = join_host_port(view.show(row.host) or "", row.port).encode()
-    text = b" ".join((row.name, row.game, row.status, address))
-    return all(word in text for word in words)
+def _has_word(row: Row, view: AddressView, word: bytes) -> bool:
+    if word in row.name or word in row.game or word in row.status:
+        return True
+    host = _PART_OF_ADDRESS.fullmatch(word) and view.show(row.host)
+    return bool(host and word in join_host_port(host, row.port).encode())
 
 
 def _sort_key(column: str, view: AddressView) -> Callable[[Row], Any]:

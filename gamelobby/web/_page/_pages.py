@@ -1,9 +1,7 @@
 """The handlers of ``/``, ``/embed``, ``/why`` and the history, and the error page."""
 
-import hashlib
 import zlib
 from collections.abc import Generator
-from importlib.resources import files
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -32,11 +30,6 @@ from gamelobby.web._page._settings import SiteSettings
 from gamelobby.web._page._templates import shared_templates, start_html
 from gamelobby.web._request import Body, Request
 
-_STATIC = {
-    b"style.css": b"text/css; charset=utf-8",
-    b"live.js": b"text/javascript; charset=utf-8",
-    b"icon.svg": b"image/svg+xml",
-}
 _LEVELS_SHOWN = 24
 _ROOMS_SHOWN = 32
 _RECENT_SHOWN = 12
@@ -61,23 +54,16 @@ class WebPages(MultiService):
         self._lobby = lobby
         self._settings = settings
         self._version = version
-        self._rows = rows = Rows(lobby)
+        rows = Rows(lobby)
         self._history, self._lists = History(lobby, rows), Lists(lobby, rows, version)
         self._history.setServiceParent(self)
         self._lists.setServiceParent(self)
         self._templates = shared_templates()
         self._charts: Bounded[object, Chart] = Bounded(_CHARTS_KEPT)
-        folder = files("gamelobby.web._page") / "static"
-        self._files = {name: (folder / name.decode()).read_bytes() for name in _STATIC}
-        self._etags = {
-            name: b'"%b"' % hashlib.sha256(content).hexdigest()[:16].encode()
-            for name, content in self._files.items()
-        }
 
     def reconfigure(self, settings: SiteSettings) -> None:
         self._settings = settings
         # A reload may also change who is trusted, and so vouched for.
-        self._rows.clear()
         self._version.renew()
 
     # The handlers
@@ -112,14 +98,6 @@ class WebPages(MultiService):
             raise HTTPError(400, f"range must be one of {', '.join(SPANS)}")
         points = self._history.points(seconds, text_key(display(game)))
         return json_listing(request, "samples", (each._asdict() for each in points))
-
-    def static(self, request: Request) -> bytes:
-        """Answer ``/static/NAME``: the style sheet, the script or the icon."""
-        assert request.postpath is not None
-        if (name := request.postpath[0]) not in _STATIC:
-            raise HTTPError(404, "not found")
-        request.setHeader(b"content-type", _STATIC[name])
-        return b"" if is_fresh(request, self._etags[name]) else self._files[name]
 
     def error(self, request: Request, message: str) -> bytes:
         """Return a page that explains the status which *request* has been given."""

@@ -24,9 +24,6 @@ class Row:
 
     It does not refer to the listing. Each heartbeat replaces that with an equal one,
     so the rows would soon hold a second copy of the list.
-
-    :ivar is_vouched_for: Whether it rests on more than a datagram that anyone could
-        send.
     """
 
     id: int
@@ -39,7 +36,7 @@ class Row:
     status: bytes
     players: int
     is_full: bool
-    is_vouched_for: bool
+    verified: bool
 
 
 class Rows:
@@ -49,10 +46,7 @@ class Rows:
         self._lobby = lobby
         self._rows: dict[int, Row] = {}
         lobby.registry.subscribe(lambda id, before, after: self._rows.pop(id, None))
-        lobby.subscribe_to_rules(self.clear)
-
-    def clear(self) -> None:
-        self._rows.clear()
+        lobby.subscribe_to_rules(self._rows.clear)
 
     def get(self, id: int) -> Row | None:
         """Return a listing's row, unless it has gone."""
@@ -73,12 +67,19 @@ class Rows:
             _shared_key(game["status"]),
             listing.players,
             0 < listing.max_players <= listing.players,
-            listing.verified
-            or game["official"]
-            or lobby.registry.is_hosted(id)
-            or lobby.guard.verdict(listing.host).trusted,
+            listing.verified,
         )
         return row
+
+    def is_vouched_for(self, row: Row) -> bool:
+        """Say whether a row rests on more than a datagram that anyone could send."""
+        registry = self._lobby.registry
+        return (
+            row.verified
+            or registry.is_hosted(row.id)
+            or registry.is_official(row.id)
+            or self._lobby.guard.verdict(row.host).trusted
+        )
 
 
 @attrs.define(weakref_slot=False)
@@ -106,18 +107,21 @@ class Counts:
     adds only a limited number. The page and the history both count this way.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, rows: Rows) -> None:
+        self._rows = rows
         self.servers = self.players = 0
         self.games: dict[bytes, GameCount] = {}
         self._servers_at: dict[str, int] = {}
-        self._unvouched_players_at: dict[str, int] = {}
+        self._unverified_players_at: dict[str, int] = {}
 
     def add(self, row: Row) -> None:
         players, origin = row.players, row.origin
-        if not row.is_vouched_for:
-            counted = self._unvouched_players_at.get(origin, 0)
-            players = min(players, _UNVOUCHED_PLAYERS - counted)
-            self._unvouched_players_at[origin] = counted + players
+        if not row.verified:
+            counted = self._unverified_players_at.get(origin, 0)
+            room = max(0, _UNVOUCHED_PLAYERS - counted)
+            if players > room and not self._rows.is_vouched_for(row):
+                players = room
+            self._unverified_players_at[origin] = counted + players
         self._servers_at[origin] = nth = self._servers_at.get(origin, 0) + 1
         if (game := self.games.get(row.game)) is None:
             game = self.games[row.game] = GameCount(row.game, row.id)

@@ -1,5 +1,6 @@
 """Searching, sorting and showing the list."""
 
+import re
 from contextlib import closing
 from urllib.parse import urlencode
 
@@ -199,7 +200,8 @@ def again(net, server, page, path="/?"):
 
 
 def button(page):
-    return page.find('id="tidy" type="button" class="(.*?)" data-live>(.*?)<')[0]
+    ((kind, label),) = re.findall('id="tidy" [^>]*class="(.*?)".*?>(.*?)</b', page.html)
+    return kind, re.sub("</?span>", "", label)
 
 
 def test_kept_rows_stay_true_and_in_order_and_new_games_go_last(net, server):

@@ -1,7 +1,7 @@
-"""The resources of the site's tree, and what each does before it answers."""
+"""The root of the site, and what it does before any route answers."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from twisted.web.resource import IResource, Resource, getChildForRequest
 from twisted.web.server import NOT_DONE_YET
@@ -28,34 +28,55 @@ _SHARING = {
 }
 
 
-class _Guarded(Resource):
+class Route(NamedTuple):
     """
-    A resource that sets safe headers, applies bans and limits, and reports errors.
+    What answers at one path.
 
-    Every leaf of the tree is one, so no route can forget any of these.
+    :ivar answer: A function for a path that can only be read, or else a twisted.web
+        resource, which also gets the paths below.
+    :ivar shared: Whether other sites' scripts may read it. That makes it read-only.
+    :ivar for_all: Whether even a banned address may, to learn of its ban.
+    """
 
-    :param shared: Whether other sites' scripts may read it.
-    :param for_all: Whether even a banned address may, to learn of its ban.
+    answer: Callable[[Request], bytes | Body] | IResource
+    shared: bool = False
+    for_all: bool = False
+
+
+def _not_found(request: Request) -> bytes:
+    raise HTTPError(404, "not found")
+
+
+class Root(Resource):
+    """
+    The resource that sets safe headers, applies bans and limits, and reports errors.
+
+    Every request passes through it, so no route can forget any of these.
+
+    :param routes: By path, without the first slash.
     """
 
     isLeaf = True
 
-    def __init__(self, shared: bool, for_all: bool = False) -> None:
+    def __init__(self, routes: Mapping[str, Route]) -> None:
         Resource.__init__(self)
-        self._headers = _SAFETY | _SHARING if shared else _SAFETY
-        self._for_all = for_all
+        self._routes = {path.encode(): route for path, route in routes.items()}
 
     def render(self, request: Any) -> Any:
         connections, holder = request.site.connections, request.holder
-        for name, value in self._headers.items():
+        route = self._routes.get(request.postpath[0])
+        if not (route and IResource.providedBy(route.answer)):
+            route = self._routes.get(b"/".join(request.postpath))
+        route = route or Route(_not_found)
+        for name, value in (_SAFETY | _SHARING if route.shared else _SAFETY).items():
             request.setHeader(name, value)
         try:
             if not request.within_quota:
                 raise HTTPError(429, "too many requests at once")
-            if holder.ban and not self._for_all:
+            if holder.ban and not route.for_all:
                 connections.note(holder, BANNED, holder.ban.reason)
                 raise HTTPError(403, "this address is banned; see /why")
-            self._answer(request)
+            _answer(request, route.answer, route.shared)
         except HTTPError as error:
             request.respond(error_body(request, error.code, str(error)))
         except Exception:
@@ -66,79 +87,18 @@ class _Guarded(Resource):
                 request.channel.abort()
         return NOT_DONE_YET
 
-    def _answer(self, request: Request) -> None:
-        raise NotImplementedError
 
-
-class HandlerResource(_Guarded):
-    """
-    A read-only resource whose answers come from a function.
-
-    :param depth: The number of path segments that it takes after its own.
-    """
-
-    def __init__(
-        self,
-        handler: Callable[[Request], bytes | Body],
-        *,
-        shared: bool = False,
-        for_all: bool = False,
-        depth: int = 0,
-    ) -> None:
-        super().__init__(shared, for_all)
-        self._handler = handler
-        self._depth = depth
-
-    def _answer(self, request: Request) -> None:
-        if len(request.postpath or ()) != self._depth:
-            raise HTTPError(404, "not found")
-        if not _is_reading(request):
-            return
-        body = self._handler(request)
+def _answer(request: Any, answer: Any, read_only: bool) -> None:
+    if IResource.providedBy(answer):
+        if not read_only or _is_reading(request):
+            request.prepath.append(request.postpath.pop(0))
+            request.render(getChildForRequest(answer, request))
+    elif answer is _not_found or _is_reading(request):
+        body = answer(request)
         # Preconditions apply to an answer that has no ETag, too.
         if request.code == 200 and not request.responseHeaders.hasHeader(b"etag"):
             body = b"" if is_fresh(request) else body
         request.respond(body)
-
-
-class MountedResource(_Guarded):
-    """
-    An ordinary twisted.web resource, with its children, as a part of this site.
-
-    :param shared: This also makes it read-only.
-    """
-
-    def __init__(self, resource: IResource, *, shared: bool = False) -> None:
-        super().__init__(shared)
-        self._resource = resource
-        self._read_only = shared
-
-    def _answer(self, request: Request) -> None:
-        if not self._read_only or _is_reading(request):
-            request.render(getChildForRequest(self._resource, request))
-
-
-class _Missing(_Guarded):
-    """What stands at every path that the site does not have."""
-
-    def _answer(self, request: Request) -> None:
-        raise HTTPError(404, "not found")
-
-
-class Folder(Resource):
-    """A resource that only holds others."""
-
-    def __init__(self, children: Mapping[str, Resource]) -> None:
-        Resource.__init__(self)
-        self._missing = _Missing(shared=False)
-        for name, child in children.items():
-            self.putChild(name.encode(), child)
-
-    def getChild(self, path: bytes, request: Any) -> Any:
-        return self._missing
-
-    def render(self, request: Any) -> Any:
-        return self._missing.render(request)
 
 
 def _is_reading(request: Request) -> bool:
@@ -147,7 +107,7 @@ def _is_reading(request: Request) -> bool:
         return True
     request.setHeader(b"allow", b"GET, HEAD, OPTIONS")
     if request.method != b"OPTIONS":
-        raise HTTPError(405, "this site can only be read")
+        raise HTTPError(405, "this can only be read")
     request.setResponseCode(204)
     request.respond(b"")
     return False
