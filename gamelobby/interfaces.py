@@ -59,9 +59,6 @@ class IRegistry(Interface):
     def withdraw(id: int, reason: Reason | None = None, detail: str = "") -> None:
         """Take back this node's word. The game stays if another node hears it."""
 
-    def find(listing: Listing) -> int | None:
-        """Return the id of the listing with the same identity, hidden or not."""
-
     def lookup(protocol: str, host: str, port: int, key: bytes = b"") -> int | None:
         """Return the id of the listing with this identity, hidden or not."""
 

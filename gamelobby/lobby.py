@@ -8,7 +8,6 @@ from typing import Any
 
 from twisted.application.service import MultiService
 from twisted.internet.defer import Deferred
-from twisted.internet.interfaces import IReactorFDSet
 from twisted.logger import Logger
 from twisted.web.resource import IResource
 from zope.interface import classImplements, implementer
@@ -28,7 +27,6 @@ from gamelobby.net import (
     DatagramServer,
     GuardSettings,
     Listener,
-    SimulatedSockets,
     Sockets,
 )
 from gamelobby.registry import Directory, Registry, Saver
@@ -81,8 +79,7 @@ class Lobby(MultiService):
         folder = Path(state_dir).absolute()
         self.reactor = reactor
         self.interfaces = interfaces
-        kind = Sockets if IReactorFDSet.providedBy(reactor) else SimulatedSockets
-        self.sockets = sockets or kind(reactor, interfaces)
+        self.sockets = sockets or Sockets(reactor, interfaces)
         self.site_url = site_url
         self.own_files: Sequence[Path] = [x.resolve() for x in (folder, *own_files)]
         self.random = random or SystemRandom()

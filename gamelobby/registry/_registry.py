@@ -18,7 +18,7 @@ from gamelobby._guard import (
 )
 from gamelobby.registry._claims import HERE, Claim
 from gamelobby.registry._ledger import Ledger
-from gamelobby.registry._listing import Listing, capped, identity
+from gamelobby.registry._listing import Listing, capped
 from gamelobby.registry._reasons import SIGNED_OFF
 from gamelobby.text import name_key
 
@@ -85,9 +85,6 @@ class Registry(Service):
     def deadline(self, id: int) -> float | None:
         slot = self._by_id.get(id)
         return claim.deadline if slot and (claim := slot.claim()) else None
-
-    def find(self, listing: Listing) -> int | None:
-        return self.lookup(*identity(listing))
 
     def lookup(
         self, protocol: str, host: str, port: int, key: bytes = b""

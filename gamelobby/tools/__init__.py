@@ -4,7 +4,6 @@ from gamelobby.tools._clock import steady_clock
 from gamelobby.tools._deadlines import Deadlines
 from gamelobby.tools._logging import BoundedLog, Faults
 from gamelobby.tools._part import Answer, BasePart, Health, IPart
-from gamelobby.tools._random import randomness
 from gamelobby.tools._rates import RateLimit, SharedRate
 from gamelobby.tools._subscribers import Subscribers
 from gamelobby.tools._tables import Bounded, FairTable, Shares, interned
@@ -29,7 +28,6 @@ __all__ = [
     "cooperator",
     "in_thread",
     "interned",
-    "randomness",
     "steady_clock",
     "time_slice",
 ]
