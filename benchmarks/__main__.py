@@ -12,7 +12,9 @@ BENCHMARKS = {
     "watchers": lists.idle_watchers,
     "ping": potato.ping,
     "crowd": potato.crowd,
-    "rooms": rooms.against_colyseus,
+    "udp": rooms.over_udp,
+    "websocket": rooms.over_websocket,
+    "data": rooms.plain_data,
     "mixed": rooms.ping_under_load,
     "joins": relay.joins,
     "relay": relay.against_c,
@@ -41,11 +43,11 @@ def main():
     os.sched_setaffinity(0, cores[:1])
     if options.quick:
         print("A quick run: its figures mean nothing.")
-    print(f"{'Work':58}{'Result':44}Target")
+    print(f"{'Work':72}{'Result':52}Target")
     for name in options.names or BENCHMARKS:
         with Run(options.quick, options.dpmaster, server_core=cores[-1]) as run:
             for work, result, target in BENCHMARKS[name](run):
-                print(f"{work:58}{result:44}{target}", flush=True)
+                print(f"{work:72}{result:52}{target}", flush=True)
 
 
 main()

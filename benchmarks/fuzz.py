@@ -6,6 +6,7 @@ An input's first byte chooses the target.
 """
 
 import io
+import random
 import sys
 import zipfile
 from contextlib import suppress
@@ -17,20 +18,24 @@ with atheris.instrument_imports(include=["gamelobby"]):
     from gamelobby.errors import LevelError, MalformedDatagram
     from gamelobby.levels import LevelLimits
     from gamelobby.levels._archive import inspect
+    from gamelobby.ogc import _probe_wire as probe
     from gamelobby.ogc import _wire as ogc
+    from gamelobby.potato import _records as records
+    from gamelobby.potato import _session as session
     from gamelobby.potato import _wire as potato
-    from gamelobby.potato._channel import Channel
-    from gamelobby.potato._session_wire import (
-        FROM_CLIENT,
-        FROM_SERVER,
-        Message,
-        encode_record,
-    )
+    from gamelobby.potato._encodings import ENCODINGS
+    from gamelobby.potato._outbox import Outbox
+    from gamelobby.potato._websocket._connection import Connection
     from gamelobby.potato.racer import State, Track, decode_message
     from gamelobby.torque import _wire as torque
     from gamelobby.torque._messages import InfoResponse, ListRequest
     from gamelobby.torque.nat import _wire as nat
 
+from twisted.internet.task import Clock
+from twisted.internet.testing import StringTransport
+
+from benchmarks import browsers
+from gamelobby.tools import Shares
 from tests.ogc.captures import ACCEPTED, SENT
 from tests.potato.raw import frame
 from tests.support import TRACK, make_zip
@@ -53,19 +58,64 @@ def torque_message(data):
         assert torque.decode(torque.encode(message)) == message
 
 
-def session_datagram(data):
-    channel = Channel(FROM_SERVER, bytes(8))
-    channel.receive(data, 1)
+def new_channel(kind):
+    cipher = session.Cipher(b"secret", b"salt", kind)
+    return session.Channel(cipher, Outbox(Shares()), lambda: 1)
+
+
+def session_payload(data):
+    channel = new_channel(session.FROM_SERVER)
+    channel.receive(data)
     while channel.next_record():
         pass
-    channel.datagrams(2)
+    channel.datagrams()
 
 
 def session_seeds():
-    channel = Channel(FROM_CLIENT, bytes(8))
-    channel.queue(encode_record(Message(b"hello")))
-    channel.ping()
-    return channel.datagrams(0, b"input")
+    client, server = map(new_channel, (session.FROM_CLIENT, session.FROM_SERVER))
+    client.queue(records.Message(b"hello"))
+    client.ping()
+    return [server.open(each) for each in client.datagrams(b"input")]
+
+
+SERVER = session.ServerHandshake(random.Random(0))
+CLIENT = session.ClientHandshake(random.Random(1))
+CHALLENGE = SERVER.challenge(("", 1), 0)
+ANSWER = CLIENT.answer(CHALLENGE)
+RECORDS = [
+    records.encode(each)
+    for each in (
+        records.Connect("a", "*", {"b": "c"}),
+        records.Level(1, "a", "b"),
+        records.Ack(1, 0.5),
+        records.Message(b"[1]"),
+    )
+]
+
+
+def handshake_answer(data):
+    SERVER.is_proof(data, ("", 1), 0)
+    SERVER.welcome(data)
+
+
+def record(data):
+    decoded = records.decode(data)
+    assert records.decode(records.encode(decoded)) == decoded
+
+
+def websocket(data):
+    class Transport(StringTransport):
+        abortConnection = StringTransport.loseConnection
+
+        def resumeProducing(self):
+            pass
+
+        pauseProducing = unregisterProducer = resumeProducing
+
+    connection = Connection(clock := Clock())
+    connection.makeConnection(Transport())
+    connection.dataReceived(data)
+    clock.pump([1] * 3)
 
 
 def archive(data):
@@ -81,7 +131,18 @@ TARGETS = [
     (torque_message, BYTES.values()),
     (lambda data: potato.decode(data, verify=False), [frame(0x21, b"a", b"1")]),
     (nat.decode, [bytes([kind]) + bytes(12) for kind in nat.Type]),
-    (session_datagram, session_seeds()),
+    (probe.decode, [bytes(64)]),
+    (session_payload, session_seeds()),
+    (handshake_answer, [ANSWER]),
+    (CLIENT.answer, [CHALLENGE]),
+    (CLIENT.cipher, [SERVER.welcome(ANSWER)[1]]),
+    (record, RECORDS),
+    (records.decode_state, [records.encode_state(1, bytes(n)) for n in (9, 5000)]),
+    (
+        ENCODINGS["json"].decode_from_player,
+        [b'{"a":[1.5,"b",null]}', b"[" * 33 + b"]" * 33],
+    ),
+    (websocket, [browsers.frame(b"abc", opcode) for opcode in (1, 2, 8, 9, 10)]),
     (State.decode, [bytes(253)]),
     (decode_message, [bytes([kind]) + bytes(16) for kind in range(4)]),
     (archive, [make_zip({"a/track.toml": TRACK, "a/b": b""}, m) for m in (0, 8)]),

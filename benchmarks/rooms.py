@@ -1,4 +1,4 @@
-"""Real racers with sessions, in rooms of 8: beside Colyseus, and under other load."""
+"""Real players in rooms of 8: beside Colyseus, and under other load."""
 
 import math
 import socket
@@ -8,17 +8,15 @@ import time
 from contextlib import ExitStack
 
 from benchmarks import colyseus, downloads, relay
-from benchmarks.harness import background, cpu, memory, stopped
+from benchmarks.harness import allow_many_sockets, background, cpu, memory, stopped
 from benchmarks.lists import CALM
 from benchmarks.masters import Torque
+from benchmarks.players import SessionPlayers, WebSocketPlayers, serve
 from benchmarks.potato import HANDLED, flood
-from gamelobby.potato import _session_wire as session
 from gamelobby.potato import _wire as wire
-from gamelobby.potato._channel import Channel
 from gamelobby.potato.racer import Controls
 from tests.e2e.process import eventually
 
-_INPUT_RATE = 60
 # The players send in this many groups, which are spread over a step.
 _GROUPS = 8
 _SO_TIMESTAMPNS = 35
@@ -26,118 +24,100 @@ _RELAYED = "torque_relayed_datagrams_total"
 _LIST_PAGES = 'datagrams_total{direction="out",outcome="sent",protocol="torque"}'
 
 
-class Racers:
-    """A server, and *count* players in its rooms, each with a session's channel."""
-
-    def __init__(self, run, count, send_rate, *options):
-        self.count, self.sent = count, 0
-        self.server = run.twistd(
-            f"--potato-rooms={count // 8}",
-            "--potato-max-players=8",
-            f"--potato-send-rate={send_rate}",
-            "--potato-level=raceway",
-            *options,
-        )
-        self.pid = self.server.process.pid
-        self._crowd = run.crowd(self.server.ports["potato"])
-        self._channels = []
-        for player in range(count):
-            self._join(player)
-
-    def _join(self, player):
-        self._crowd.say(player, wire.encode(wire.Connect(f"p{player}", "session")))
-        while True:
-            peer, datagram = self._crowd.hear()
-            if peer != player:
-                self._take(peer, datagram)
-            elif isinstance(message := wire.decode(datagram), wire.Ping):
-                self._crowd.say(player, wire.pong(datagram))
-            else:
-                assert message.session, "the player was given no session"
-                token = bytes.fromhex(message.session)
-                self._channels.append(Channel(session.FROM_CLIENT, token))
-                return
-
-    def send(self, player, controls):
-        channel, snapshot = self._channels[player], b"\1" + controls
-        for datagram in channel.datagrams(time.monotonic(), snapshot):
-            self._crowd.say(player, datagram)
-            self.sent += 1
-
-    def receive(self):
-        """Read all that has come, and return the number of states in it."""
-        return sum(self._take(*heard) for heard in self._crowd.pending())
-
-    def _take(self, player, datagram):
-        if datagram[0] != session.FROM_SERVER:
-            return False  # ACCEPT is repeated until the session has been used.
-        channel = self._channels[player]
-        state = channel.receive(datagram, time.monotonic())
-        while channel.unread and (record := channel.next_record()):
-            if isinstance(record, session.NewRound):
-                channel.round = record.round
-                channel.queue(session.encode_record(session.Loaded(record.round)))
-        return state is not None
+def _steering(step, group):
+    """The cars weave at full throttle, on the road and off it."""
+    return Controls(step, 1, 0.3 + 0.5 * math.sin(step / 50 + group)).encode()
 
 
-def race(racers, seconds):
-    """
-    Have everyone send a new input 60 times a second. Return the states heard.
+def _walking(step, group):
+    return b'{"x":%d,"y":%d}' % (step % 3 - 1, group % 3 - 1)
 
-    The cars weave at full throttle, on the road and off it. Both servers get the
-    same inputs, since only our states are cheap enough to read here.
-    """
+
+# For each game: its options, its inputs, and how many of those a player sends a second.
+_GAMES = {
+    "race": (["--potato-level=raceway"], _steering, 60),
+    "swarm": (
+        ["--potato-world=benchmarks.world:Swarm", "--potato-rate=20"],
+        _walking,
+        20,
+    ),
+}
+
+
+def play(crowds, seconds, game="race"):
+    """Have everyone send new inputs, alike for any server. Return the states heard."""
+    _, make_input, rate = _GAMES[game]
     began, states = time.monotonic(), 0
-    for turn in range(round(seconds * _INPUT_RATE) * _GROUPS):
+    for turn in range(round(seconds * rate) * _GROUPS):
         step, group = divmod(turn, _GROUPS)
-        step += int(began * _INPUT_RATE)
-        controls = Controls(step, 1, 0.3 + 0.5 * math.sin(step / 50 + group)).encode()
-        for player in range(group, racers.count, _GROUPS):
-            racers.send(player, controls)
-        due = began + (turn + 1) / _GROUPS / _INPUT_RATE
-        time.sleep(max(0, due - time.monotonic()))
-        states += racers.receive()
+        controls = make_input(step + int(began * rate), group)
+        for crowd in crowds:
+            for player in range(group, crowd.count, _GROUPS):
+                crowd.send(player, controls)
+        time.sleep(max(0, began + (turn + 1) / _GROUPS / rate - time.monotonic()))
+        states += sum(crowd.receive() for crowd in crowds)
     return states
 
 
-def _round(racers, seconds):
-    """Return the share of a core that a server takes, and its states each second."""
-    race(racers, seconds / 4)  # It has been stopped, and must first catch up.
-    began, before = time.monotonic(), cpu(racers.pid)
-    states = race(racers, seconds)
+def _round(players, game, seconds):
+    """Return the share of a core, and a player's states and bytes each second."""
+
+    def bytes_read():
+        return players.browsers.bytes_read if hasattr(players, "browsers") else 0
+
+    play([players], seconds / 4, game)  # It has been stopped, and must first catch up.
+    began, cpu_before, bytes_before = time.monotonic(), cpu(players.pid), bytes_read()
+    states = play([players], seconds, game)
     elapsed = time.monotonic() - began
-    return (cpu(racers.pid) - before) / elapsed, states / racers.count / elapsed
+    each = players.count * elapsed
+    load = (cpu(players.pid) - cpu_before) / elapsed
+    return load, states / each, (bytes_read() - bytes_before) / each
 
 
-def against_colyseus(run):
+def over_udp(run):
     for count, send_rate in run.size([(256, 60), (512, 30)], [(16, 30)]):
         with run.part() as part:
-            yield from _against_colyseus(part, count, send_rate)
+            yield from _compare(part, SessionPlayers, "race", count, send_rate, "0.8x")
 
 
-def _against_colyseus(run, count, send_rate):
-    work, missing = f"{count} racers, {send_rate} states a second", colyseus.missing()
-    contenders = [] if missing else [colyseus.ColyseusRacers(run, count, send_rate)]
-    contenders.append(ours := Racers(run, count, send_rate))
-    unheard = ours.server.metric(HANDLED) - ours.sent
-    rounds = {each: [] for each in contenders}
+def over_websocket(run):
+    yield from _compare(run, WebSocketPlayers, "race", run.size(256, 16), 30, "1x")
+
+
+def plain_data(run):
+    yield from _compare(run, WebSocketPlayers, "swarm", run.size(128, 16), 20, "1x")
+
+
+def _compare(run, kind, game, count, send_rate, target):
+    allow_many_sockets()
+    work, missing = (
+        f"{count} in a {game}, {send_rate} states a second",
+        colyseus.missing(),
+    )
+    theirs = [] if missing else [colyseus.ColyseusPlayers(run, game, count, send_rate)]
+    server = serve(run, count, f"--potato-send-rate={send_rate}", *_GAMES[game][0])
+    ours = kind(run, server, count)
+    handled_before = server.metric(HANDLED)
+    rounds = {each: [] for each in (*theirs, ours)}
     # The first rounds are for the countdown, and for Node's compiler.
     warming, counted = run.size(3, 0), run.size(9, 1)
     for _ in range(warming + counted):
-        for each in contenders:
+        for each in rounds:
             with ExitStack() as stack:
-                for other in set(contenders) - {each}:
+                for other in rounds.keys() - {each}:
                     stack.enter_context(stopped(other.pid))
-                rounds[each].append(_round(each, run.size(2, 0.5)))
-    unheard += ours.sent - ours.server.metric(HANDLED)
-    loads = {each: [load for load, _ in rounds[each][warming:]] for each in contenders}
-    for each in contenders:
-        rate = statistics.mean(rate for _, rate in rounds[each][warming:])
-        lost = max(0, 1 - rate / send_rate, unheard / ours.sent if each is ours else 0)
+                rounds[each].append(_round(each, game, run.size(2, 0.5)))
+    loads = {}
+    for each, results in rounds.items():
+        loads[each], rates, sizes = zip(*results[warming:], strict=True)
+        lost = max(0, 1 - statistics.mean(rates) / send_rate)
+        if sent := getattr(each, "sent", 0):
+            lost = max(lost, 1 - (server.metric(HANDLED) - handled_before) / sent)
+        size = statistics.mean(sizes) / statistics.mean(rates) if any(sizes) else 0
         result = (
             f"{statistics.median(loads[each]):.0%} of a core, {lost:.1%} lost,"
             f" {memory(each.pid, 'VmHWM') / 2**20:.0f} MiB"
-        )
+        ) + (f", {size:.0f} B a state" if size else "")
         if each is ours:
             yield work, result, "< 1% lost, < 100 MiB"
         else:
@@ -145,8 +125,9 @@ def _against_colyseus(run, count, send_rate):
     if missing:
         yield "Beside Colyseus", f"skipped: {missing}", ""
     else:
-        ratios = (a / b for a, b in zip(loads[ours], loads[contenders[0]], strict=True))
-        yield "Beside Colyseus", f"{statistics.median(ratios):.2f}x the cost", "<= 1x"
+        ratios = (a / b for a, b in zip(loads[ours], loads[theirs[0]], strict=True))
+        cost = f"{statistics.median(ratios):.2f}x the cost"
+        yield "Beside Colyseus", cost, f"<= {target}"
 
 
 def _round_trips(port, seconds):
@@ -172,10 +153,15 @@ def _round_trips(port, seconds):
 def ping_under_load(run):
     count, seconds, limit = run.size(512, 16), run.size(15, 0.5), 300
     folder = downloads.make_level(run, run.size(50, 1) * 10**6)
-    racers = Racers(run, count, 30, *CALM, *relay.OPTIONS, f"--levels={folder}")
-    server, work = racers.server, f"PING with {count} racers"
-    ports = server.ports
-    run.enter_context(background(race, racers, limit))
+    options = ["--potato-send-rate=30", "--potato-level=raceway", f"--levels={folder}"]
+    server, half = serve(run, count, *options, *CALM, *relay.OPTIONS), count // 2
+    allow_many_sockets()
+    racers = [
+        SessionPlayers(run, server, half),
+        WebSocketPlayers(run, server, half, first_peer=half),
+    ]
+    ports, work = server.ports, f"PING with {count} racers, half on WebSocket"
+    run.enter_context(background(play, racers, limit))
     Torque(run, server, run.size(4000, 200))
     time.sleep(run.size(8, 0))
     yield work, _percentile(_round_trips(ports["potato"], seconds)), ""
@@ -198,7 +184,7 @@ def ping_under_load(run):
         for each, old in zip(counters, before, strict=True)
     )
     yield f"{work}, lists, 64 downloads and relays", _percentile(waits), "<= 5 ms"
-    result = f"{inputs:.0f} inputs, {pages:.0f} pages, {relayed:.0f} relayed"
+    result = f"{inputs:.0f} UDP inputs, {pages:.0f} pages, {relayed:.0f} relayed"
     yield "What the server carried each second meanwhile", result, ""
 
 

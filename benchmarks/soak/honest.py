@@ -4,9 +4,11 @@ import http.client
 import time
 from contextlib import suppress
 
+from benchmarks.browsers import record
 from benchmarks.harness import address_of
 from benchmarks.masters import Torque
 from benchmarks.pages import visit
+from benchmarks.players import WebSocketPlayers
 from tests.potato.raw import ACCEPT, CONNECT, GAMESTATE, PING, QUIT, READY, frame, pong
 from tests.torque.engine import HEARTBEAT, addresses, answer, info
 
@@ -37,9 +39,10 @@ class User:
     Each of ``TASKS`` is a method that says whether it succeeded.
     """
 
-    TASKS = ("listed", "browsed", "joined", "downloaded")
+    TASKS = ("listed", "browsed", "joined", "websocket", "downloaded")
 
     def __init__(self, run, server, peer, level):
+        self._run = run
         self._server, self._peer, self._level = server, peer, level
         self._name = f"honest {peer}"
         self._ogc, self._torque, self._potato = (
@@ -83,6 +86,16 @@ class User:
             elif heard[0] == GAMESTATE:
                 self._potato.send(frame(QUIT, b"bye"))
                 return True
+        return False
+
+    def websocket(self):
+        end = time.monotonic() + _TRIES * _TRY_SECONDS
+        with suppress(OSError), self._run.part() as part:
+            player = WebSocketPlayers(part, self._server, 1, self._peer)
+            while time.monotonic() < end:
+                if player.receive(wait=0.1):
+                    player.browsers.sockets[0].send(record("quit"))
+                    return True
         return False
 
     def downloaded(self):

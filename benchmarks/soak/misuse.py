@@ -11,8 +11,11 @@ import socket
 from collections import deque
 from contextlib import suppress
 
+from benchmarks.browsers import frame as websocket_frame
+from benchmarks.browsers import opening, record
 from benchmarks.harness import Crowd, address_of
 from benchmarks.masters import Torque
+from gamelobby.potato._session import CHALLENGE, ClientHandshake
 from tests.ogc.captures import SENT
 from tests.potato.raw import CONNECT, CONTROLLER, PING, READY, frame
 from tests.torque.engine import BYTES
@@ -116,6 +119,44 @@ def _http(request, first=_FIRST):
     return misuse
 
 
+def _websockets(then):
+    """Keep 64 players from 8 addresses, who never read, and send *then* without end."""
+
+    def misuse(ports):
+        held = deque()
+        joining = record("connect", resume=60) + record("ready", round=1)
+        for n in itertools.count():
+            if n % 10 == 0:
+                held.append(sock := socket.socket())
+                sock.settimeout(1)
+                with suppress(OSError):
+                    sock.bind((address_of(_FIRST + 64 + n // 10 % 8), 0))
+                    sock.connect(("127.0.0.1", ports["http"]))
+                    sock.sendall(opening("/potato"))
+                    sock.recv(4096)
+                    sock.sendall(joining)
+                sock.setblocking(False)
+            if len(held) > 64:
+                held.popleft().close()
+            for sock in held:
+                with suppress(OSError):
+                    sock.send(then)
+            yield
+
+    return misuse
+
+
+def _handshakes(ports):
+    crowd, handshake = Crowd(ports["potato"]), ClientHandshake(random.Random(0))
+    for n in itertools.count(step=10):
+        for peer in range(n, n + 10):
+            crowd.say(_FIRST + peer % 5000, frame(CONNECT, b"x", b":secure=1"))
+        for peer, datagram in crowd.pending():
+            if datagram[0] == CHALLENGE:
+                crowd.say(peer, handshake.answer(datagram))
+        yield
+
+
 def _get(path):
     return b"GET %b HTTP/1.1\r\nHost: x\r\n\r\n" % path
 
@@ -131,6 +172,10 @@ KINDS = {
     "4,096 watchers": _watchers,
     "5,000 heartbeats a second from one address": _heartbeats,
     "CONNECT from 5,000 addresses": _connects,
+    "Handshakes from 5,000 addresses": _handshakes,
+    "WebSockets that never join": _http(opening("/potato")),
+    "WebSocket players who flood inputs": _websockets(websocket_frame(b"\3") * 100),
+    "WebSocket players who flood messages": _websockets(websocket_frame(b"\4" * 999)),
     "Connections from banned addresses": _http(b"", _BANNED),
     "Connections that never finish a request": _http(b"GET / HT"),
     "POSTs with 15 KB of headers": _http(_POST),

@@ -126,8 +126,9 @@ class Picky:
 
 
 def test_a_world_is_found_as_the_server_finds_it(check):
-    files = {"etc/a.toml": b'[potato]\nworld = "nearby:Picky"'}
+    files = {"etc/a.toml": b'levels = "levels"\n[potato]\nworld = "nearby:Picky"'}
     files["etc/nearby.py"] = WORLD.replace(b"999", b"0")
+    files["etc/levels/a.zip"] = level_zip()
     assert check("etc/a.toml", files).endswith("valid\n")
     with pytest.raises(GamelobbyError, match="here:Picky raised IndexError"):
         check("a.zip", {"a.zip": level_zip(), "here.py": WORLD}, "--world=here:Picky")

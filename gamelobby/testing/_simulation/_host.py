@@ -33,7 +33,7 @@ class Host:
         #: The environment variables that its HTTP clients see, such as http_proxy.
         self.environment: dict[str, str] = {}
         #: A seeded source of random numbers, for programs that run on it.
-        self.random = self.seeded_random = links.random_for_hosts
+        self.random = links.random_for_hosts
         self._links = links
         self._clock = links.clock
         self._uplink = Uplink(links)

@@ -1,6 +1,6 @@
 // The racer's driving, checkpoints and ranking, in Colyseus rooms of 8.
 //
-//     node server.mjs PORT STATES_EACH_SECOND TRACK_AS_JSON
+//     node race.mjs PORT STATES_EACH_SECOND TRACK_AS_JSON
 //
 // A race here never ends, which spares Colyseus a little work.
 
@@ -89,8 +89,7 @@ class Race extends Room {
   }
 }
 
-// The benchmark's client answers no WebSocket ping, so none is sent.
-const server = new Server({ transport: new WebSocketTransport({ pingInterval: 0 }), greet: false });
-server.define("race", Race);
+const server = new Server({ transport: new WebSocketTransport(), greet: false });
+server.define("game", Race);
 await server.listen(port, "127.0.0.1");
 console.log("ready");
