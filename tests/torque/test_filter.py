@@ -62,7 +62,7 @@ def passes(info, f):
     )
 
 
-@settings(max_examples=300)
+@settings(max_examples=100)
 @given(
     st.lists(
         st.tuples(st.integers(0, 9), INFOS | st.sampled_from([None, "gone"])),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import findings, games, get, metric
+from tests.support import findings, games, get, metric, metrics
 from tests.torque.joins import clicks, is_connected, is_relayed
 from tests.torque.parties import QUIET
 
@@ -306,7 +306,7 @@ def test_the_operator_sees_it_all_but_the_code(net, start_game, log):
     shown = [
         status,
         *log.lines,
-        get(net, server, "/metrics", "127.0.0.1").body.decode(),
+        metrics(server),
     ]
     for path in ("/", "/api/games", "/api/why", "/why"):
         shown.append(get(net, server, path, router.address).body.decode())
