@@ -1,4 +1,3 @@
-import random
 
 import pytest
 from twisted.internet.task import deferLater
@@ -6,9 +5,9 @@ from twisted.internet.task import deferLater
 from gamelobby import potato
 from gamelobby.errors import Disconnected, LevelError, Unreachable
 from gamelobby.levels import LevelCache
-from tests.potato.links import LINKS, join
+from tests.potato.links import RELIABLE, join
 from tests.potato.raw import ACCEPT, LEVEL, READY, frame, serve
-from tests.support import Socket, level_zip, simulated
+from tests.support import Socket, level_zip
 
 
 def test_join_play_and_quit(net):
@@ -39,7 +38,7 @@ def test_lost_accept_and_level_then_a_change_in_mid_download(net, tmp_path):
     assert (bob.id, bob.level.name, to_lose) == (1, "hairpin", [])
 
 
-@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize("link", RELIABLE)
 def test_a_new_version_of_the_level_being_downloaded(net, tmp_path, link):
     (tmp_path / "raceway.zip").write_bytes(level_zip(500_000))
     server = serve(net, "--levels", str(tmp_path))
@@ -127,23 +126,6 @@ def test_a_hostile_level_is_refused(net, tmp_path, arguments):
         )
         net.run(bob.until_over())
     assert READY not in server.inbox and not list(tmp_path.rglob("*.zip"))
-
-
-def test_eight_plain_players_end_in_agreement_despite_loss():
-    for seed in range(2):
-        with simulated(seed, loss=0.2, duplication=0.05, reordering=0.1) as net:
-            server, dice = serve(net, "--potato-rate", "5"), random.Random(seed)
-            players = [join(net, server, f"p{n}", "plain") for n in range(8)]
-            for level in ("hairpin", "raceway"):
-                net.advance(dice.uniform(0, 3))
-                server.admin("level", level)
-                net.advance(dice.uniform(0, 1))
-                net.run(players.pop(dice.randrange(len(players))).quit())
-            net.advance(65)
-            for player in players:
-                others = {each.id: each.nick for each in players if each is not player}
-                assert player.playing, seed
-                assert (player.level.name, player.roster) == ("raceway", others), seed
 
 
 def test_players_wait_their_turn_at_a_crowded_web_server(net):

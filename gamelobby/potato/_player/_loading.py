@@ -16,33 +16,20 @@ from gamelobby.net import Scope, Socket, join_host_port, parse_host, scope_of
 from gamelobby.potato import _records as records
 
 
-@attrs.define
+@attrs.frozen
 class Loader:
-    """
-    What ``join`` was told about levels.
-
-    :ivar in_doubt: Set this if the level may have been replaced during its download.
-    """
+    """What ``join`` was told about levels."""
 
     _cache: LevelCache
     _server: Socket
     _levels_url: str | None
     _progress: Callable[[int, int | None], object]
     _on_level: Callable[[Level], object]
-    in_doubt: bool = False
 
     async def load(self, wanted: records.Level) -> Level:
         """Return a level, once the program's ``on_level`` is done with it."""
         check_level_name(wanted.name)
-        previous = None
-        # A plain LEVEL that looks like a repeat may be a new round on a new version,
-        # so the download that it interrupted is checked again.
-        while True:
-            self.in_doubt = False
-            level = await self._fetch(wanted)
-            if not self.in_doubt or level.sha256 == previous:
-                break
-            previous = level.sha256
+        level = await self._fetch(wanted)
         await maybeDeferred(self._on_level, level)
         return level
 

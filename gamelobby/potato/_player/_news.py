@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import attrs
-
 from gamelobby.potato import _records as records
 
 # Each link's do_chores is called this often.
@@ -13,8 +11,6 @@ PING_SECONDS = 2
 QUIT_COPIES = 3
 # Inputs that were set since the last tick. Each is sent, so that no tap is lost here.
 MAX_NEW_INPUTS = 16
-# The most other players that a server can have us keep. No room of ours has more.
-MAX_ROSTER = 65535
 
 
 class State(NamedTuple):
@@ -24,9 +20,4 @@ class State(NamedTuple):
     view: bytes
 
 
-@attrs.frozen
-class Doubt:
-    """The news that the level being loaded may have been replaced meanwhile."""
-
-
-News = State | Doubt | records.Record
+News = State | records.Record

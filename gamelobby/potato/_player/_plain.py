@@ -13,22 +13,15 @@ from gamelobby.potato import _wire as wire
 from gamelobby.potato._player._news import (
     CHORE_SECONDS,
     MAX_NEW_INPUTS,
-    MAX_ROSTER,
     PING_SECONDS,
     QUIT_COPIES,
-    Doubt,
     News,
     State,
 )
 from gamelobby.tools import Periodic
 
-# A READY from someone who is playing draws the roster, which repairs any loss.
-_ROSTER_SECONDS = 5
-# A player who is missing from two such answers may have left unnoticed. The
-# server soon forgets a PART, so it is then asked more often, and at last believed.
-_DOUBT_SECONDS = 2 * _ROSTER_SECONDS + 1
-_DOUBTFUL_ROSTER_SECONDS = 1
-_GONE_SECONDS = 60
+# A JOIN that arrives after its PART is stale. This many PARTs are remembered.
+_PARTS = 256
 
 
 def send_quit(socket: ClientSocket[bytes]) -> None:
@@ -61,13 +54,9 @@ class PlainLink:
         self._new_controls: deque[bytes] = deque(maxlen=MAX_NEW_INPUTS)
         self._level: wire.Level | None = None
         self._loaded = self._playing = False
-        self._since_ready = 0.0
         self._since_ping: float = PING_SECONDS
         self._ping = (b"", 0.0)
-        # Ids are never reused, so a JOIN that arrives after its PART is stale.
-        self._parted: deque[int] = deque(maxlen=256)
-        # The seconds since each other player was last mentioned.
-        self._unmentioned: dict[int, float] = {}
+        self._parted: deque[int] = deque(maxlen=_PARTS)
         self._steering = Periodic(reactor, 1 / rate, self._steer)
         self._steering.start()
 
@@ -106,24 +95,18 @@ class PlainLink:
                 self.rtt, self._ping = self._reactor.seconds() - self._ping[1], (b"", 0)
             case wire.Level():
                 self._hear_level(message)
-            case wire.Join(nick, id) if id != self._accept.id:
-                if id not in self._parted and len(self._unmentioned) < MAX_ROSTER:
-                    self._unmentioned[id] = 0
-                    self.tell(records.Join(id, nick))
+            case wire.Join(nick, id) if id not in (self._accept.id, *self._parted):
+                self.tell(records.Join(id, nick))
             case wire.Part(id):
-                if id not in self._parted:
-                    self._parted.append(id)
-                self._unmentioned.pop(id, None)
+                self._parted.append(id)
                 self.tell(records.Part(id))
             case wire.Quit(reason):
                 self.tell(records.Quit(reason))
 
     def do_chores(self) -> None:
         self.quiet += CHORE_SECONDS
-        self._since_ready += CHORE_SECONDS
         self._since_ping += CHORE_SECONDS
-        interval = self._age_roster() if self._playing else 0
-        if self._loaded and self._since_ready >= interval:
+        if self._loaded and not self._playing:
             self._send_ready()
         if max(self.quiet, self._since_ping) >= PING_SECONDS:
             data = secrets.token_bytes(8).ljust(wire.DATA_BYTES, b"\0")
@@ -133,18 +116,14 @@ class PlainLink:
     def _hear_level(self, level: wire.Level) -> None:
         if level != self._level or self._playing:
             self._level, self._loaded, self._playing = level, False, False
-            self._unmentioned.clear()
             is_port = level.where.isascii() and level.where.isdigit()
             url, port = ("", int(level.where)) if is_port else (level.where, 0)
             self.tell(records.Level(0, level.name, hash_in(url) or "", url, port))
         elif self._loaded:
             self._send_ready()
-        else:
-            self.tell(Doubt())
 
     def _send_ready(self) -> None:
         assert self._level is not None
-        self._since_ready = 0
         nick = wire.shortened(self._accept.nick, wire.NICK_BYTES)
         self._socket.send(wire.encode(wire.Ready(nick, self._level.name)))
 
@@ -153,13 +132,3 @@ class PlainLink:
             for frame in self._new_controls or [self._controls]:
                 self._socket.send(frame)
         self._new_controls.clear()
-
-    def _age_roster(self) -> float:
-        """Forget players who are never mentioned. Return how often to ask for all."""
-        for id in list(self._unmentioned):
-            self._unmentioned[id] += CHORE_SECONDS
-            if self._unmentioned[id] > _GONE_SECONDS:
-                del self._unmentioned[id]
-                self.tell(records.Part(id))
-        in_doubt = any(age > _DOUBT_SECONDS for age in self._unmentioned.values())
-        return _DOUBTFUL_ROSTER_SECONDS if in_doubt else _ROSTER_SECONDS

@@ -18,7 +18,12 @@ from gamelobby.net import ClientSocket, join_host_port
 from gamelobby.potato import _records as records
 from gamelobby.potato._encodings import BYTES, ENCODINGS
 from gamelobby.potato._player._loading import Loader
-from gamelobby.potato._player._news import CHORE_SECONDS, MAX_ROSTER, Doubt, News, State
+from gamelobby.potato._player._news import (
+    _MAX_ROSTER,
+    CHORE_SECONDS,
+    News,
+    State,
+)
 from gamelobby.potato._player._plain import PlainLink
 from gamelobby.potato._player._session import SessionLink
 from gamelobby.potato._player._smooth import History
@@ -28,6 +33,7 @@ from gamelobby.tools import Faults, Periodic
 _log = Logger()
 
 # What a server may have us keep or wait for. Ours stays within these.
+_MAX_ROSTER = 65535
 _MAX_NICK_CHARACTERS = 253
 _MAX_RESUME_SECONDS = 86400
 
@@ -256,9 +262,7 @@ class Player:
                 self._has_state, self._history = False, History()
                 self._roster.clear()
                 self._loading = Deferred.fromCoroutine(self._load(news))
-            case Doubt():
-                self._loader.in_doubt = True
-            case records.Join(id, nick) if len(self._roster) < MAX_ROSTER:
+            case records.Join(id, nick) if len(self._roster) < _MAX_ROSTER:
                 self._roster[id] = nick[:_MAX_NICK_CHARACTERS]
             case records.Part(id):
                 self._roster.pop(id, None)

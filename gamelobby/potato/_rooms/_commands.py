@@ -89,10 +89,11 @@ class Commands:
         }
         return Answer(data, _status_text)
 
-    def _kick(self, player: str, reason: str = "") -> Answer:
+    def _kick(self, player: str, reason: str = "", *, by: str = "") -> Answer:
         (room, seat), why = self._find(player.strip()), printable(reason.strip())
         data = {"kicked": _describe_player(room, seat), "reason": why}
-        room.drop(seat, "kicked by the operator" + (why and f": {why}"))
+        who = "a moderator" if by else "the operator"
+        room.drop(seat, f"kicked by {who}" + (why and f": {why}"))
         return Answer(data, lambda data: f"kicked {data['kicked']['nick']}")
 
     def _find(self, player: str) -> tuple[LiveRoom, Seat]:
