@@ -19,7 +19,6 @@ from gamelobby.potato import _records as records
 from gamelobby.potato._encodings import BYTES, ENCODINGS
 from gamelobby.potato._player._loading import Loader
 from gamelobby.potato._player._news import (
-    _MAX_ROSTER,
     CHORE_SECONDS,
     News,
     State,
