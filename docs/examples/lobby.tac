@@ -18,10 +18,11 @@ application = service.Application("community")
 lobby = Lobby(reactor, "state", interfaces=[INTERFACE])
 lobby.setServiceParent(application)
 
+game = PotatoServer(lobby, PotatoSettings(name="Friday race"), Racer())
 for protocol, port in [
     (OGCServer(lobby, OGCSettings()), OGC),
     (TorqueServer(lobby, TorqueSettings()), TORQUE),
-    (PotatoServer(lobby, PotatoSettings(name="Friday race"), Racer()), POTATO),
+    (game, POTATO),
 ]:
     lobby.listen(protocol, port).setServiceParent(lobby)
 
@@ -34,6 +35,8 @@ class Count(resource.Resource):
 root = resource.Resource()
 root.putChild(b"", Count())
 root.putChild(b"levels", LevelResource(lobby.levels))
+for name, child in game.resources().items():
+    root.putChild(name.encode(), child)
 
 # Players look for levels on the TCP port that has the game's number.
 lobby.http_port = POTATO
