@@ -2,8 +2,8 @@
 
 import os
 import re
+import sys
 from collections.abc import Generator, Iterator
-from contextlib import closing
 from http import HTTPStatus
 from typing import Any
 
@@ -57,8 +57,8 @@ class Connections:
     When there is no room for a newcomer, the origin that holds most loses the one that
     has gone longest without a request. So a newcomer always gets in.
 
-    :ivar work: Gives all connections together one slice of each reactor turn, which
-        keeps the game's tick on time however busy the site is.
+    All their work gets one slice of each reactor turn, which keeps the game's tick on
+    time. Within that the origins take turns, so more connections buy no more time.
     """
 
     def __init__(self, clock: IReactorTime, guard: Guard, settings: HTTPSettings):
@@ -66,10 +66,13 @@ class Connections:
         self.guard = guard
         self.visitors = Visitors(guard, settings.proxy)
         self.settings = settings
-        self.work = cooperator(clock)
         self.faults = Faults(_log)
         self.checks: Deadlines[Connection] = Deadlines(clock, Connection.check)
         self._table: FairTable[Connection, None] = FairTable(0)
+        # The work that can go on. The limit on connections bounds it.
+        self._ready: FairTable[Steps, Connection] = FairTable(sys.maxsize)
+        self._cooperator = cooperator(clock)
+        self._working = False
 
     def __len__(self) -> int:
         return len(self._table)
@@ -81,7 +84,7 @@ class Connections:
         for connection in list(self._table):
             connection.abort()
         self.checks.stop()
-        self.work.stop()
+        self._cooperator.stop()
 
     def note(self, holder: Verdict, reason: Reason, detail: object = "") -> None:
         """Record a refusal for ``/why``, the metrics and the log."""
@@ -109,6 +112,41 @@ class Connections:
     def release(self, connection: "Connection") -> None:
         self._table.pop(connection)
         self.checks.discard(connection)
+        while connection.work:
+            self._ready.pop(steps := connection.work.pop())
+            steps.close()
+
+    def run(self, connection: "Connection", steps: Steps) -> None:
+        """Take *steps* in the holder's turns, and only while there is room to write."""
+        if connection.closed:
+            return
+        connection.work.add(steps)
+        self._ready.put(steps, connection, connection.holder.origin)
+        if not self._working:
+            self._working = True
+            self._cooperator.cooperate(self._work())
+
+    def _work(self) -> Iterator[None]:
+        while self._ready:
+            self._take_step(*self._ready.pop_next())
+            yield None
+        self._working = False
+
+    def _take_step(self, steps: Steps, connection: "Connection") -> None:
+        connection.work.remove(steps)
+        try:
+            waiting = connection.wait() if connection.blocked else next(steps)
+        except StopIteration:
+            return
+        except Exception:
+            self.faults.report("sending a response")
+            connection.abort()
+            return
+        if waiting is None:
+            self.run(connection, steps)
+        else:
+            connection.work.add(steps)
+            waiting.addBoth(lambda _: self.run(connection, steps))
 
     def _make_room(self, holder: Verdict, newcomer: "Connection") -> bool:
         own = [x for x in self._table.keys_of(holder.origin) if x is not newcomer]
@@ -134,6 +172,7 @@ class Connection(HTTPChannel):
     :ivar holder: Whom the limits count it against. For a proxy's connection, that is
         the visitor who made its latest request.
     :ivar blocked: Whether the transport has asked for a pause in writing.
+    :ivar work: What it has begun, and is not doing at this moment.
     """
 
     transport: Any
@@ -144,6 +183,7 @@ class Connection(HTTPChannel):
         self.remote = self.holder = remote
         self.blocked = self.closed = self.has_tls = False
         self._answering = self._ends_with_input = False
+        self.work: set[Steps] = set()
         self._unread = b""
         self._header_lines = 0
         self._waiting: Deferred[None] | None = None
@@ -167,7 +207,6 @@ class Connection(HTTPChannel):
         # This frees the transport for whoever takes it over.
         self.transport.unregisterProducer()
         HTTPChannel.connectionLost(self, reason)
-        self.wake()
 
     def abort(self) -> None:
         """Close at once, and free the connection's place."""
@@ -262,19 +301,7 @@ class Connection(HTTPChannel):
             self.wake()
 
     def run(self, steps: Steps) -> None:
-        """Take *steps* in the site's slices, and only while there is room to write."""
-        self.connections.work.cooperate(self._paced(steps))
-
-    def _paced(self, steps: Steps) -> Steps:
-        with closing(steps):
-            try:
-                while not self.closed:
-                    yield self.wait() if self.blocked else next(steps)
-            except StopIteration:
-                pass
-            except Exception:
-                self.connections.faults.report("sending a response")
-                self.abort()
+        self.connections.run(self, steps)
 
     def wait(self) -> Deferred[None]:
         """Return a Deferred that fires on room to write, or on :meth:`wake`."""
@@ -300,7 +327,11 @@ class Connection(HTTPChannel):
     @property
     def is_idle(self) -> bool:
         """Whether it has no answer to make or to deliver."""
-        return not (self._answering or self._tcp.dataBuffer or self.blocked)
+        return not (self._answering or self._is_sending)
+
+    @property
+    def _is_sending(self) -> bool:
+        return self.blocked or bool(self._tcp.dataBuffer)
 
     def check(self) -> None:
         """End the connection if it has been banned or is too slow, or else go on."""
@@ -323,8 +354,9 @@ class Connection(HTTPChannel):
                     connections.note(holder, errors.SLOW_REQUEST)
                 self.loseConnection()
         elif now - self._moved_at >= settings.stall_timeout:
-            why = f"nothing of the answer was read for {settings.stall_timeout:g} s"
-            connections.note(holder, errors.SLOW_READER, why)
+            if self._is_sending:
+                why = f"nothing of the answer was read for {settings.stall_timeout:g} s"
+                connections.note(holder, errors.SLOW_READER, why)
             self.abort()
 
 

@@ -3,13 +3,14 @@
 import json
 import zlib
 from array import array
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from gamelobby._admin import describe
 from gamelobby._guard import AddressView
 from gamelobby.lobby import Lobby
+from gamelobby.registry import Listing
 from gamelobby.text import display, name_key
 from gamelobby.web._errors import HTTPError
 from gamelobby.web._handlers import ListVersion, is_fresh, json_array, parameters
@@ -62,9 +63,25 @@ class GamesAPI:
         self._protocols = protocols
         self._version = version
         self._encoded: dict[int, _Encoded] = {}
-        self._order = "", array("I")
-        lobby.registry.subscribe(lambda id, before, after: self._encoded.pop(id, None))
+        self._ids_by_game: dict[str, set[int]] = {}
+        # The latest order of ids, with the version and the game that it is for.
+        self._order: tuple[object, Sequence[int]] = None, ()
+        for id in lobby.registry.ids():
+            self._changed(id, None, lobby.registry.get(id))
+        lobby.registry.subscribe(self._changed)
         lobby.subscribe_to_rules(self._encoded.clear)
+
+    def _changed(self, id: int, before: Listing | None, after: Listing | None) -> None:
+        self._encoded.pop(id, None)
+        if before and after and before.game == after.game:
+            return
+        decode, by_game = self._lobby.guard.decode, self._ids_by_game
+        if before:
+            by_game[game := _game_key(decode(before.game))].remove(id)
+            if not by_game[game]:
+                del by_game[game]
+        if after:
+            by_game.setdefault(_game_key(decode(after.game)), set()).add(id)
 
     def index(self, request: Request) -> bytes | Body:
         """Answer ``/api/games``."""
@@ -90,14 +107,18 @@ class GamesAPI:
 
     def document(self, selection: Selection) -> Body:
         """Yield one line, ``{"games": [...]}``, with the official games first."""
-        registry, version = self._lobby.registry, str(self._version)
-        if self._order[0] != version:
-            ids = array("I", sorted(registry.ids()))
-            ids = array("I", sorted(ids, key=registry.is_official, reverse=True))
-            self._order = version, ids
         yield b'{"games": '
-        yield from json_array(self.encode(selection, id) for id in self._order[1])
+        ids = self._ids(selection.game)
+        yield from json_array(self.encode(selection, id) for id in ids)
         yield b"}\n"
+
+    def _ids(self, game: str | None) -> Sequence[int]:
+        registry = self._lobby.registry
+        if self._order[0] != (wanted := (str(self._version), game)):
+            ids = registry.ids() if game is None else self._ids_by_game.get(game, ())
+            ordered = sorted(sorted(ids), key=registry.is_official, reverse=True)
+            self._order = wanted, array("I", ordered)
+        return self._order[1]
 
     def encode(self, selection: Selection, id: int) -> bytes:
         """Return a listing's JSON, or nothing if it is gone or not selected."""

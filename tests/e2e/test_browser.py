@@ -423,15 +423,13 @@ def test_a_stranger_behind_nginx_under_a_path_sees_a_live_page_with_rooms(
         page.locator("#levels a").first.click()
     assert download.value.url.startswith(nginx.url + "/levels/")
 
-    bot = keep(
-        Process(
-            server.folder / "bot",
-            [BIN / "gamelobby", "bots", server.at("potato"), "--count=1"],
-        )
-    )
+    def run(*words):
+        keep(Process(server.folder / words[0], [BIN / "gamelobby", *words]))
+
+    run("bots", server.at("potato"), "--count=1")
     room = page.locator("#rooms li")
-    expect(room.locator(".players")).to_contain_text("1 / ")
-    way_in = room.locator("a, button")
-    expect(way_in).to_be_visible()
-    bot.process.send_signal(signal.SIGINT)
-    expect(room.locator(".players")).to_have_text(re.compile("closed|0 / "))
+    expect(room.locator(".players")).to_have_text("1 / 16")
+    expect(room.locator("a, button")).to_be_visible()
+    run("admin", "drain", "--state-dir=../gamelobby-state")
+    expect(room.locator(".players")).to_have_text(re.compile("closing|closed"))
+    expect(room.locator("a, button")).to_be_hidden()

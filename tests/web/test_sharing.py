@@ -4,7 +4,9 @@ import re
 import tracemalloc
 
 import pytest
+from twisted.application.service import Service
 
+from gamelobby.config import PartSettings
 from tests.support import Connection, get, level_zip, metric, reasons
 
 GREEDY, HONEST = "100.9.9.9", "100.8.8.8"
@@ -149,3 +151,27 @@ def test_a_stalled_answer_keeps_nothing_of_a_long_request(net, serve, path):
     held(HONEST, "")  # This fills the caches.
     short = held(HONEST, "")
     assert held(GREEDY, "a" * 7000) - short < 7000
+
+
+def test_more_connections_buy_no_more_time(net, serve):
+    order = []
+
+    class Recorder:
+        name, title, settings = "extra", "Extra", PartSettings
+
+        def makeService(self, settings, lobby):
+            for name in "ab":
+                lobby.add_api(name, lambda name=name: order.append(name) or {})
+            return Service()
+
+    server = net.serve("--no-potato", plugins=[Recorder()])
+    greedy = [Connection(net, server, GREEDY) for _ in range(16)]
+    honest = Connection(net, server, HONEST)
+    for _ in range(10):
+        for each in greedy:
+            each.request("/api/a")
+        honest.request("/api/b")
+    net.advance(1)
+    assert len(order) == 170
+    # Taking turns by connection would put the honest visitor's last among the last.
+    assert "b" not in order[60:]

@@ -55,10 +55,11 @@ class Totals:
 
 @attrs.frozen
 class _SortedList:
-    """The ids that one view shows, in one order, as they were at one time."""
+    """The ids that one view shows, in one order, and when that was made."""
 
     version: str
-    time: float
+    began: float
+    ended: float
     ids: Sequence[int]
     newest: int
     totals: Totals
@@ -117,8 +118,12 @@ class Lists(Service):
         if (whole := self._kept(view, query.sort, asked)) is None:
             outcome: list[_SortedList | Failure] = []
             steps = self._refresh(view, query.sort, asked, outcome.append)
-            sorting = self._sorting.run(self._work.coiterate, steps)
-            yield sorting.addErrback(outcome.append)
+            sorting: Deferred[Any] = self._sorting.run(self._work.coiterate, steps)
+            try:
+                yield sorting.addErrback(outcome.append)
+            finally:
+                if sorting in self._sorting.waiting:
+                    sorting.cancel()  # The visitor has left.
             if isinstance(outcome[0], Failure):
                 outcome[0].raiseException()
             whole = outcome[0]
@@ -157,12 +162,11 @@ class Lists(Service):
 
     def _kept(self, view: AddressView, sort: str, asked: float) -> _SortedList | None:
         """Return the list that will do for a request from the time *asked*, if any."""
-        kept = self._lists.get((view, sort))
-        if kept and kept.version != str(self._version):
-            return (
-                kept if len(kept.ids) > _LONG_LIST and kept.time > asked - 1 else None
-            )
-        return kept
+        if (kept := self._lists.get((view, sort))) is None:
+            return None
+        is_current = kept.version == str(self._version) or kept.began > asked
+        is_recent = len(kept.ids) > _LONG_LIST and kept.ended > asked - 1
+        return kept if is_current or is_recent else None
 
     def _refresh(
         self,
@@ -178,6 +182,7 @@ class Lists(Service):
 
     def _sort(self, view: AddressView, sort: str) -> Generator[None, None, _SortedList]:
         lobby, version = self._lobby, str(self._version)
+        began = lobby.reactor.seconds()
         counts, protocols = Counts(self._rows), set()
         rows: list[tuple[Any, int, Row]] = []
         key, newest = _sort_key(sort.removeprefix("-"), view), 0
@@ -216,8 +221,8 @@ class Lists(Service):
         totals = Totals(
             counts.servers, counts.players, games, len(protocols), menu, unoffered
         )
-        now = lobby.reactor.seconds()
-        return _SortedList(version, now, official + usual + surplus, newest, totals)
+        ended, ids = lobby.reactor.seconds(), official + usual + surplus
+        return _SortedList(version, began, ended, ids, newest, totals)
 
 
 def _has_word(row: Row, view: AddressView, word: bytes) -> bool:

@@ -4,6 +4,7 @@ import sys
 import tracemalloc
 
 import pytest
+from twisted.internet.task import deferLater
 
 from gamelobby.web._page import _lists
 from tests.support import Connection, fill
@@ -73,3 +74,19 @@ def test_views_at_once_hold_no_copies_of_the_list(net, server):
     finally:
         tracemalloc.stop()
     assert peak - received < 600 * 2805
+
+
+def test_nothing_is_kept_or_sorted_for_visitors_who_have_left(net, server, monkeypatch):
+    sorts, sort = [], _lists.Lists._sort
+
+    def slow(self, view, order):
+        sorts.append(order)
+        yield deferLater(net.host(), 1)
+        return (yield from sort(self, view, order))
+
+    monkeypatch.setattr(_lists.Lists, "_sort", slow)
+    leavers = ask(net, server, ["/?sort=name", "/?sort=game", "/?sort=status"])
+    net.advance(0.5)
+    for each in leavers:
+        each.transport.abortConnection()
+    assert len(Page(net, server).names) == 50 and sorts == ["name", "players"]

@@ -136,7 +136,7 @@ def test_many_levels_do_not_swamp_the_page_and_can_be_searched(net, tmp_path):
         (tmp_path / f"map{n:02}" / "track.toml").write_bytes(TRACK)
     server = net.serve("--no-potato", f"--levels={tmp_path}")
     page = Page(net, server)
-    assert len(page.find(r'href="./levels/')) == 24 and "24 of 42" in page.text
+    assert len(page.find(r'href="./levels/')) == 24 and "24 of 40" in page.text
     assert Page(net, server, "/?q=MAP39").find('href="./(levels/.*?)"') == [
         "levels/map39.zip"
     ]
