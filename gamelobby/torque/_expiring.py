@@ -10,6 +10,10 @@ from gamelobby.tools import FairTable
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
+# Entries are filed this many at a time. Filing each alone, between the system calls
+# that send a list, would add a sixth to the list's cost.
+_BATCH = 128
+
 
 class ExpiringTable(Generic[K, V]):
     """
@@ -24,23 +28,33 @@ class ExpiringTable(Generic[K, V]):
     def __init__(self, clock: IReactorTime, capacity: int, seconds: float) -> None:
         self._clock = clock
         self._seconds = seconds
-        self._period = 0.0
+        self._ends: float = clock.seconds() + seconds
         self._newer: FairTable[K, V] = FairTable(capacity)
         self._older: FairTable[K, V] = FairTable(capacity)
+        self._unfiled: dict[K, tuple[V, str, int]] = {}
 
     def get(self, key: K) -> V | None:
-        return self._current().get(key) or self._older.get(key)
+        self._file()
+        return self._newer.get(key) or self._older.get(key)
 
     def put(self, key: K, value: V, origin: str, weight: int = 1) -> None:
-        self._current().put(key, value, origin, weight)
+        if len(self._unfiled) == _BATCH or self._clock.seconds() >= self._ends:
+            self._file()
+        self._unfiled[key] = (value, origin, weight)
 
     def discard(self, key: K) -> None:
+        self._file()
         self._newer.pop(key)
         self._older.pop(key)
 
-    def _current(self) -> FairTable[K, V]:
-        if (period := self._clock.seconds() // self._seconds) != self._period:
-            capacity, is_next = self._newer.capacity, period == self._period + 1
+    def _file(self) -> None:
+        """File the latest entries, and begin a new period if theirs is over."""
+        for key, entry in self._unfiled.items():
+            self._newer.put(key, *entry)
+        self._unfiled.clear()
+        if (now := self._clock.seconds()) >= self._ends:
+            capacity = self._newer.capacity
+            is_next = now < self._ends + self._seconds
             self._older = self._newer if is_next else FairTable(capacity)
-            self._newer, self._period = FairTable(capacity), period
-        return self._newer
+            self._newer = FairTable(capacity)
+            self._ends = (self._ends if is_next else now) + self._seconds
