@@ -8,7 +8,12 @@
 export const NEW_PRIVATE_ROOM = "*";
 
 // The first byte of a binary message. Text messages are JSON records.
-const [STATE, DEFLATED_STATE, INPUT, MESSAGE] = [1, 2, 3, 4];
+const STATE = 1;
+const DEFLATED_STATE = 2;
+const INPUT = 3;
+const MESSAGE = 4;
+// Sizes are in bytes.
+const MAX_INPUT = { bytes: 253, json: 1024 };
 const MAX_MESSAGE = 16 * 1024;
 const MAX_BACKLOG = 1024 * 1024;
 const MAX_VIEW = 64 * 1024;
@@ -23,12 +28,15 @@ const KEPT_STATES = 32;
 const STATES_BEHIND = 2;
 const LEAST_DELAY = 0.05;
 
+const isState = (/** @type {any} */ news) => news[0] === STATE || news[0] === DEFLATED_STATE;
 const now = () => performance.now() / 1000;
 const utf8 = new TextDecoder();
+const sleep = (/** @type {number} */ seconds) =>
+  new Promise((resolve) => setTimeout(resolve, seconds * 1000));
 
 /**
  * @typedef {object} JoinOptions
- * @property {string} [nick]
+ * @property {string | null} [nick]
  * @property {string | null} [room] A room's code, or NEW_PRIVATE_ROOM.
  * @property {Record<string, string>} [options] Up to 4 KiB of text for the world.
  * @property {string | null} [ticket] An earlier `player.ticket`, to take that seat over.
@@ -48,15 +56,21 @@ const utf8 = new TextDecoder();
  * @returns {Promise<Player>}
  */
 export async function join(url, how = {}) {
-  const { nick = "", options = {}, resume = 30, timeout = 15 } = how;
-  if (Object.values(options).some((value) => typeof value !== "string")) {
+  const request = {
+    type: "connect",
+    nick: how.nick ?? "",
+    room: how.room ?? "",
+    options: how.options ?? {},
+    ticket: how.ticket ?? "",
+    resume: how.resume ?? 30,
+  };
+  if (Object.values(request.options).some((value) => typeof value !== "string")) {
     throw new TypeError("each option must be a string");
   }
-  const [room, ticket] = [how.room ?? "", how.ticket ?? ""];
-  let at = new URL(new URL(url, globalThis.location?.href).href.replace(/^http/, "ws"));
+  let at = new URL(url, globalThis.location?.href);
+  at.protocol = at.protocol.replace("http", "ws");
   for (const redirected of [false, true]) {
-    const request = { type: "connect", nick, room, options, ticket, resume, redirected };
-    const link = new Link(at, request, timeout);
+    const link = new Link(at, { ...request, redirected }, how.timeout ?? 15);
     const answer = await link.answer;
     if (answer.type === "accept") return new Player(link, answer, how);
     link.close();
@@ -64,22 +78,31 @@ export async function join(url, how = {}) {
     if (!mayFollow(at, answer.url)) break;
     at = new URL(answer.url);
   }
-  throw new Error("the server sent us on to somewhere that we will not go");
+  throw new Error("the server's redirect is not safe to follow");
 }
 
 /** A server must not be able to take away TLS, or aim us at our own network. */
 function mayFollow(/** @type {URL} */ from, /** @type {string} */ to) {
   if (!URL.canParse(to)) return false;
   const { protocol, hostname } = new URL(to);
-  const isSafe = protocol === "wss:" || (protocol === "ws:" && from.protocol === "ws:");
-  return isSafe && reach(hostname) >= reach(from.hostname);
+  const keepsTLS = protocol === "wss:" || protocol === from.protocol;
+  return keepsTLS && reach(hostname) >= reach(from.hostname);
 }
+
+// These match a URL's hostname, in which an address has only one spelling.
+const THIS_MACHINE = [/^(0|127)(\.\d+){3}$/, /^\[::/, /(^|\.)localhost\.?$/];
+const PRIVATE_NETWORK = [
+  /^10(\.\d+){3}$/,
+  /^(169\.254|172\.(1[6-9]|2\d|3[01])|192\.168)(\.\d+){2}$/,
+  /^100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7])(\.\d+){2}$/,
+  /^\[f[c-e]\w\w:/,
+  /^[^.:]+\.?$|\.(local|lan|internal|home\.arpa)\.?$/,
+];
 
 /** Return 0 for this machine, 1 for a private network, and 2 for the internet. */
 function reach(/** @type {string} */ host) {
-  if (/^(127\.|0\.|\[::1?\]|\[::ffff:)|(^|\.)localhost\.?$/.test(host)) return 0;
-  const v4 = /^(10|169\.254|172\.(1[6-9]|2\d|3[01])|192\.168|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7]))(\.\d+)+$/;
-  return v4.test(host) || /^\[f[c-e]|^[^.:]+\.?$|\.(local|lan|internal)\.?$/.test(host) ? 1 : 2;
+  if (THIS_MACHINE.some((pattern) => pattern.test(host))) return 0;
+  return PRIVATE_NETWORK.some((pattern) => pattern.test(host)) ? 1 : 2;
 }
 
 /** A seat in a game. join() makes one. */
@@ -100,6 +123,7 @@ export class Player {
   #over = false;
   /** @type {{time: number, arrived: number, state: any}[]} */
   #history = [];
+  // The server's time of what smooth() last returned.
   #shown = -Infinity;
   /** @type {Uint8Array | null} */
   #input = null;
@@ -120,7 +144,7 @@ export class Player {
     this.#how = how;
     this.#isJSON = accept.encoding === "json";
     // Inflating takes a while, so all news waits its turn, and first for join() to return.
-    let turn = new Promise((resolve) => setTimeout(resolve));
+    let turn = sleep(0);
     link.listen((news) => {
       const arrived = now();
       turn = turn.then(() => this.#hear(news, arrived)).catch(console.error);
@@ -145,7 +169,7 @@ export class Player {
 
   /** Set the controls. They are sent again and again until they are set anew. */
   control(/** @type {any} */ data) {
-    const input = this.#encode(INPUT, data, this.#isJSON ? 1024 : 253);
+    const input = this.#encode(INPUT, data, this.#isJSON ? MAX_INPUT.json : MAX_INPUT.bytes);
     if (String(input) === String(this.#input)) return;
     this.#input = input;
     this.#sendInput();
@@ -174,7 +198,8 @@ export class Player {
     this.#shown = Math.max(this.#shown, wanted, states[0].time);
     const next = states.findIndex((each) => each.time > this.#shown);
     if (next < 0) return this.state;
-    const [before, after] = [states[next - 1], states[next]];
+    const before = states[next - 1];
+    const after = states[next];
     const part = (this.#shown - before.time) / (after.time - before.time);
     return blend(before.state, after.state, part, keys);
   }
@@ -207,13 +232,14 @@ export class Player {
 
   #end(/** @type {Error | null} */ error) {
     if (this.#over) return;
-    [this.#over, this.error] = [true, error];
+    this.#over = true;
+    this.error = error;
     this.#link.quit();
     this.#notify();
   }
 
   #encode(/** @type {number} */ kind, /** @type {any} */ data, /** @type {number} */ limit) {
-    if (this.#isJSON) data = JSON.stringify(data) ?? "null";
+    if (this.#isJSON) data = toJSON(data ?? null);
     if (typeof data === "string") data = new TextEncoder().encode(data);
     if (!(data instanceof Uint8Array)) throw new TypeError("this game takes a Uint8Array");
     if (data.length > limit) throw new RangeError(`${data.length} bytes do not fit in ${limit}`);
@@ -231,11 +257,13 @@ export class Player {
   async #hear(/** @type {any} */ news, /** @type {number} */ arrived) {
     if (this.#over) return;
     if (news instanceof Uint8Array) {
-      if (news[0] !== MESSAGE) await this.#hearState(news, arrived);
-      else this.#how.onMessage?.(this.#decode(news.slice(1)));
+      if (isState(news)) await this.#hearState(news, arrived);
+      if (news[0] === MESSAGE) this.#how.onMessage?.(this.#decode(news.slice(1)));
     } else if (news.type === "level") {
-      [this.#round, this.#history, this.#shown] = [news.round, [], -Infinity];
-      [this.level, this.state, this.roster] = [null, null, {}];
+      this.#round = news.round;
+      this.#history = [];
+      this.level = this.state = null;
+      this.roster = {};
       this.#load(news).catch((error) => this.#end(error));
     } else if (news.type === "join") {
       this.roster[news.id] = news.nick;
@@ -251,6 +279,7 @@ export class Player {
     const time = new DataView(bytes.buffer).getFloat64(1, true);
     let view = bytes.slice(9);
     if (bytes[0] === DEFLATED_STATE) view = await inflate(view, "deflate", MAX_VIEW);
+    if (this.#over) return;
     this.state = this.#how.decode ? this.#how.decode(view) : this.#decode(view);
     const count = this.#history.push({ time, arrived, state: this.state });
     if (count > KEPT_STATES) this.#history.shift();
@@ -263,24 +292,33 @@ export class Player {
     if (name && this.#how.onLevel) {
       // Only the server's own copy is sure to be this version, since we hash nothing.
       const path = `levels/${encodeURIComponent(name)}.zip?sha256=${sha256}`;
-      const response = await fetchLevel(new URL(path, this.#link.url.href.replace(/^ws/, "http")));
-      if (round !== this.#round) return;
-      if (!response.body || !response.ok) throw new Error(`level ${name} cannot be fetched`);
-      const level = new Level(name, sha256, await readAll(response.body, MAX_LEVEL));
-      if (round !== this.#round) return;
+      const url = new URL(path, this.#link.url.href.replace(/^ws/, "http"));
+      const isWanted = () => round === this.#round && !this.#over;
+      const bytes = await download(url, isWanted);
+      if (!isWanted()) return;
+      if (!bytes) throw new Error(`level ${name} cannot be fetched`);
+      const level = new Level(name, sha256, bytes);
       await this.#how.onLevel(level);
-      if (round === this.#round) this.level = level;
+      if (isWanted()) this.level = level;
     }
     this.#link.send({ type: "ready", round });
   }
 }
 
+/** Half of a surrogate pair, as slice() may leave, would make the server end the game. */
+function toJSON(/** @type {unknown} */ data) {
+  return JSON.stringify(data, (_, value) =>
+    typeof value === "string" ? value.toWellFormed() : value,
+  );
+}
+
 /**
  * Return `before`, with each number under one of `keys` moved towards `after`'s.
  *
- * @type {(before: any, after: any, part: number, keys: string[], named?: boolean) => any}
+ * @param {any} before @param {any} after @param {number} part @param {string[]} keys
+ * @returns {any}
  */
-const blend = (before, after, part, keys, named = false) => {
+function blend(before, after, part, keys, named = false) {
   if (named && typeof before === "number" && typeof after === "number") {
     return before + (after - before) * part;
   }
@@ -288,20 +326,22 @@ const blend = (before, after, part, keys, named = false) => {
     const later = new Map(after.map((item, at) => [identity(item, at), item]));
     return before.map((item, at) => blend(item, later.get(identity(item, at)), part, keys, named));
   }
-  if (!isObject(before) || !isObject(after)) return before;
-  return Object.fromEntries(
-    Object.entries(before).map(([key, value]) => [
-      key,
-      blend(value, after[key], part, keys, named || keys.includes(key)),
-    ]),
-  );
-};
+  if (!isPlainObject(before) || !isPlainObject(after)) return before;
+  const blended = { ...before };
+  for (const key of Object.keys(before)) {
+    blended[key] = blend(before[key], after[key], part, keys, named || keys.includes(key));
+  }
+  return blended;
+}
 
-const isObject = (/** @type {unknown} */ value) => Object.prototype.toString.call(value) === "[object Object]";
+function isPlainObject(/** @type {unknown} */ value) {
+  return Object.prototype.toString.call(value) === "[object Object]";
+}
 
 /** Return what an item of an array is known by in the next state. */
-const identity = (/** @type {any} */ item, /** @type {number} */ at) =>
-  item?.id === undefined ? at : String(item.id);
+function identity(/** @type {any} */ item, /** @type {number} */ at) {
+  return item?.id === undefined ? at : String(item.id);
+}
 
 /**
  * The way to the server, which goes on from one connection to the next.
@@ -323,7 +363,8 @@ class Link {
   #session = "";
   // Whether the socket takes records: it is open, and has caught up with the last one.
   #inStep = false;
-  // These are counted in chores, so that a device which has slept still tries again.
+  // The seconds since the server, and since this socket, was heard from. They are counted
+  // in chores, so that a device which has slept still tries again.
   #quiet = 0;
   #socketQuiet = 0;
   #patience;
@@ -345,7 +386,9 @@ class Link {
         resolve(news);
       };
     });
-    this.closed = new Promise((resolve) => (this.#markClosed = () => resolve(null)));
+    this.closed = new Promise((resolve) => {
+      this.#markClosed = () => resolve(null);
+    });
     this.#patience = timeout;
     this.send(request);
     this.#connect();
@@ -364,7 +407,7 @@ class Link {
 
   send(/** @type {object | Uint8Array} */ record) {
     if (this.#leaving) return;
-    const data = record instanceof Uint8Array ? record : JSON.stringify(record);
+    const data = record instanceof Uint8Array ? record : toJSON(record);
     this.#unacknowledged.push(data);
     this.#sent += 1;
     this.#backlog += data.length;
@@ -379,7 +422,9 @@ class Link {
   /** Tell the server that we are leaving. It then closes the connection. */
   quit() {
     this.send({ type: "quit" });
-    [this.#leaving, this.#patience, this.#quiet] = [true, LEAVING, 0];
+    this.#leaving = true;
+    this.#patience = LEAVING;
+    this.#quiet = 0;
   }
 
   close() {
@@ -395,24 +440,28 @@ class Link {
   }
 
   #connect() {
-    const socket = (this.#socket = new WebSocket(this.url));
+    const socket = new WebSocket(this.url);
     socket.binaryType = "arraybuffer";
     socket.onopen = () => {
-      if (!this.#session) return this.#catchUp();
-      socket.send(JSON.stringify({ type: "resume", session: this.#session, received: this.#received }));
+      const resume = { type: "resume", session: this.#session, received: this.#received };
+      if (this.#session) socket.send(toJSON(resume));
+      else this.#catchUp();
     };
     socket.onmessage = (event) => this.#hear(event.data);
     socket.onclose = socket.onerror = () => {
       if (this.#leaving && this.#inStep) this.close();
       else if (this.#session) this.#disconnect();
-      else this.#fail(this.#received ? "the connection was lost" : `cannot reach ${this.url.host}`);
+      else if (this.#inStep) this.#fail("the connection was lost");
+      else this.#fail(`cannot connect to ${this.url.host}`);
     };
+    this.#socket = socket;
     this.#socketQuiet = 0;
   }
 
   #disconnect() {
     const socket = this.#socket;
-    [this.#socket, this.#inStep] = [null, false];
+    this.#socket = null;
+    this.#inStep = false;
     if (!socket) return;
     socket.onopen = socket.onmessage = socket.onclose = socket.onerror = null;
     socket.close();
@@ -428,7 +477,7 @@ class Link {
     if (!this.#leaving) this.#quiet = 0;
     const news = typeof data === "string" ? JSON.parse(data) : new Uint8Array(data);
     if (news.type === "ack") return this.#hearAck(news);
-    if (news[0] !== STATE && news[0] !== DEFLATED_STATE) this.#received += 1;
+    if (!isState(news)) this.#received += 1;
     if (news.type === "accept") {
       this.#session = news.session;
       this.#patience += news.resume;
@@ -442,7 +491,7 @@ class Link {
       this.#backlog -= this.#unacknowledged.shift()?.length ?? 0;
     }
     if (!this.#inStep) this.#catchUp();
-    this.#socket?.send(JSON.stringify({ type: "ack", received: this.#received }));
+    this.#socket?.send(toJSON({ type: "ack", received: this.#received }));
   }
 
   #doChores() {
@@ -457,9 +506,14 @@ class Link {
   }
 }
 
+// From the zip format: what two of its records begin with, and a method of compression.
+const ZIP_END = 0x06054b50;
+const ZIP_ENTRY = 0x02014b50;
+const ZIP_DEFLATED = 8;
+
 /** A level's zip archive. */
 export class Level {
-  /** @type {Map<string, {deflated: boolean, size: number, packed: Uint8Array}>} */
+  /** @type {Map<string, {deflated: boolean, packed: Uint8Array}>} */
   #members = new Map();
 
   /** @param {string} name @param {string} sha256 @param {Uint8Array} bytes */
@@ -470,35 +524,43 @@ export class Level {
     this.bytes = bytes;
     const view = new DataView(bytes.buffer);
     const u16 = (/** @type {number} */ at) => view.getUint16(at, true);
-    const u32 = (/** @type {number} */ at) => view.getUint32(at, true);
+    const u32 = (/** @type {number} */ at) => {
+      const value = view.getUint32(at, true);
+      if (value === 0xffffffff) throw new Error(`level ${name} is a ZIP64; zip it again`);
+      return value;
+    };
     // The zip's last record says where its index is. Each entry points to its data.
     let end = bytes.length - 22;
-    while (u32(end) !== 0x06054b50) end -= 1;
-    for (let at = u32(end + 16); u32(at) === 0x02014b50; ) {
-      const path = utf8.decode(bytes.subarray(at + 46, at + 46 + u16(at + 28)));
-      const header = u32(at + 42);
+    while (view.getUint32(end, true) !== ZIP_END) end -= 1;
+    let entry = u32(end + 16);
+    while (u32(entry) === ZIP_ENTRY) {
+      const pathEnd = entry + 46 + u16(entry + 28);
+      const path = utf8.decode(bytes.subarray(entry + 46, pathEnd)).replaceAll("\\", "/");
+      const header = u32(entry + 42);
       const start = header + 30 + u16(header + 26) + u16(header + 28);
-      const packed = bytes.subarray(start, start + u32(at + 20));
-      const member = { deflated: u16(at + 10) === 8, size: u32(at + 24), packed };
-      if (!/[/\\]$|^__MACOSX/.test(path)) this.#members.set(path.replaceAll("\\", "/"), member);
-      at += 46 + u16(at + 28) + u16(at + 30) + u16(at + 32);
+      const packed = bytes.subarray(start, start + u32(entry + 20));
+      if (!path.endsWith("/") && !path.startsWith("__MACOSX/")) {
+        const deflated = u16(entry + 10) === ZIP_DEFLATED;
+        this.#members.set(path.replace(/^\.\//, ""), { deflated, packed });
+      }
+      entry = pathEnd + u16(entry + 30) + u16(entry + 32);
     }
   }
 
   /** The names of the files in it. */
   get members() {
-    return [...this.#members.keys()];
+    return [...this.#members.keys()].sort();
   }
 
   /** Return a file's bytes. Case does not matter, nor a folder around everything. */
   async read(/** @type {string} */ name) {
-    const paths = this.members.map((path) => path.toLowerCase());
-    let at = paths.indexOf(name.toLowerCase());
-    if (at < 0) at = paths.map((path) => path.replace(/^[^/]*\//, "")).indexOf(name.toLowerCase());
-    const member = this.#members.get(this.members[at]);
+    const isIt = (/** @type {string} */ path) => path.toLowerCase() === name.toLowerCase();
+    const isInside = (/** @type {string} */ path) => isIt(path.slice(path.indexOf("/") + 1));
+    const paths = this.members;
+    const member = this.#members.get(paths.find(isIt) ?? paths.find(isInside) ?? "");
     if (!member) throw new Error(`level ${this.name} has no ${name}`);
-    const { deflated, size, packed } = member;
-    return deflated ? inflate(packed, "deflate-raw", Math.min(size, MAX_LEVEL)) : packed;
+    if (!member.deflated) return member.packed.slice();
+    return inflate(member.packed, "deflate-raw", MAX_LEVEL);
   }
 
   /** Return a file's text. */
@@ -507,29 +569,45 @@ export class Level {
   }
 }
 
-/** Fetch, and try again for a while if the network is down or the server is busy. */
-async function fetchLevel(/** @type {URL} */ url) {
-  for (let wait = 0.5; wait < 30; wait *= 2) {
-    const response = await fetch(url).catch(() => null);
-    if (response && response.status < 429) return response;
-    await new Promise((resolve) => setTimeout(resolve, wait * 1000));
+/** Return a level's bytes, or null. Try for a while if the link fails or the server is busy. */
+async function download(/** @type {URL} */ url, /** @type {() => boolean} */ isWanted) {
+  for (let wait = 0.5; wait < 30 && isWanted(); wait *= 2) {
+    try {
+      const response = await fetch(url);
+      if (response.ok && response.body) return await readAll(response.body, MAX_LEVEL);
+      if (response.status !== 429 && response.status < 500) break;
+    } catch (error) {
+      // A failure of the network is a TypeError.
+      if (!(error instanceof TypeError)) throw error;
+    }
+    await sleep(wait);
   }
-  return Response.error();
+  return null;
 }
 
 /** @param {Uint8Array} bytes @param {CompressionFormat} format @param {number} limit */
 function inflate(bytes, format, limit) {
-  const packed = new Blob([bytes.slice()]).stream();
-  return readAll(packed.pipeThrough(new DecompressionStream(format)), limit);
+  const inflater = new DecompressionStream(format);
+  const writer = inflater.writable.getWriter();
+  // The reader gets the error too, if there is one.
+  Promise.allSettled([writer.write(bytes.slice()), writer.close()]);
+  return readAll(inflater.readable, limit);
 }
 
-/** @param {ReadableStream<Uint8Array<ArrayBuffer>>} stream @param {number} limit */
+/** @param {ReadableStream<Uint8Array>} stream @param {number} limit */
 async function readAll(stream, limit) {
-  const [reader, chunks] = [stream.getReader(), /** @type {BlobPart[]} */ ([])];
-  for (let size = 0, next; !(next = await reader.read()).done; chunks.push(next.value)) {
-    if ((size += next.value.length) <= limit) continue;
-    await reader.cancel();
-    throw new Error(`the server sent more than ${limit} bytes`);
+  const reader = stream.getReader();
+  const chunks = [];
+  let size = 0;
+  for (let next = await reader.read(); !next.done; next = await reader.read()) {
+    chunks.push({ at: size, bytes: next.value });
+    size += next.value.length;
+    if (size > limit) {
+      await reader.cancel();
+      throw new Error(`the server sent more than ${limit} bytes`);
+    }
   }
-  return new Uint8Array(await new Blob(chunks).arrayBuffer());
+  const whole = new Uint8Array(size);
+  for (const { at, bytes } of chunks) whole.set(bytes, at);
+  return whole;
 }
