@@ -14,6 +14,7 @@ from gamelobby.potato.racer import (
     Result,
     Results,
     State,
+    Track,
     decode_message,
 )
 from gamelobby.potato.racer._messages import encode_message
@@ -60,8 +61,9 @@ def test_times_and_results_arrive_through_loss(net, serve):
     net.loss = 0.2
     (fast, heard), (slow, also_heard) = driver(net, server, 0), driver(net, server, 7)
     parked = net.join(server, "Zoë")
-    net.until(lambda: len(heard) == 5)
-    briefing, first, second, results, next_briefing = heard
+    net.until(lambda: len(heard) == 7)
+    briefing, track, first, second, results, next_briefing, next_track = heard
+    assert track == next_track == fast.dashboard.track
     assert briefing == next_briefing == Briefing(2) and results in also_heard
     assert (first.lap, second.lap) == (1, 2)
     winner, runner_up, last = results.places
@@ -84,7 +86,7 @@ def test_a_lap_is_timed_from_the_cars_own_start(net, serve, late):
     net.until(lambda: bot.laps)
     lap = net.now - started
     net.advance(1)
-    assert heard[1] == LapTime(1, pytest.approx(lap, abs=0.05 if late else 0.01))
+    assert heard[2] == LapTime(1, pytest.approx(lap, abs=0.05 if late else 0.01))
 
 
 def test_a_winner_who_leaves_is_in_the_results_that_a_newcomer_gets(net, serve):
@@ -95,7 +97,7 @@ def test_a_winner_who_leaves_is_in_the_results_that_a_newcomer_gets(net, serve):
     net.until(lambda: isinstance(heard[-1], Results))
     _, late = driver(net, server, 1)
     net.advance(1)
-    assert late == [Briefing(1), heard[-1]]
+    assert late == [Briefing(1), heard[1], heard[-1]]
     assert [each.nick for each in heard[-1].places] == ["bot0", "bot7"]
 
 
@@ -114,6 +116,10 @@ def test_laps_that_no_track_could_have(serve, laps):
             Results((Result(7, "Zoë", 1, None, 9.517, 23),)),
             "03 07000000 5a6fc3ab" + "00" * 28 + "01 00000000 2d250000 1700",
         ),
+        (
+            Track("Oval", 3, 90, (1 + 2j, 8000 + 0.5j)),
+            "04 4f76616c" + "00" * 60 + "03 0000b442 0000803f00000040 0000fa450000003f",
+        ),
     ],
 )
 def test_a_messages_bytes(message, data):
@@ -121,7 +127,12 @@ def test_a_messages_bytes(message, data):
     assert decode_message(bytes.fromhex(data)) == message
 
 
-@given(st.integers(0, 4), st.binary(max_size=50))
+def test_a_long_title_is_cut_between_characters():
+    data = encode_message(Track("a" + "é" * 20_000, 3, 90, (0j, 1j, 1 + 0j)))
+    assert decode_message(data).title == "a" + "é" * 31
+
+
+@given(st.integers(0, 5), st.binary(max_size=50))
 def test_any_message_is_read_or_refused(kind, body):
     if (kind, len(body)) in {(1, 1), (2, 5), (3, 0), (3, 47)}:
         assert decode_message(bytes([kind]) + body)

@@ -5,17 +5,21 @@ import struct
 import attrs
 
 from gamelobby.errors import MalformedDatagram
+from gamelobby.potato.racer._track import Track
 from gamelobby.text import display
 
-_BRIEFING, _LAP_TIME, _RESULTS = b"\x01", b"\x02", b"\x03"
+_BRIEFING, _LAP_TIME, _RESULTS, _TRACK = b"\x01", b"\x02", b"\x03", b"\x04"
 _LAPS = struct.Struct("<B")
 _LAP = struct.Struct("<BI")
 _RESULT = struct.Struct("<I32sBIIH")
+_TITLE_BYTES = 64
+_ROAD = struct.Struct(f"<{_TITLE_BYTES}sBf")
+_POINT = struct.Struct("<ff")
 
 
 @attrs.frozen
 class Briefing:
-    """The first message of a race, sent as the player's car is put on the grid."""
+    """A race begins for the player, whose car is put on the grid."""
 
     #: The laps of this race. The operator may have chosen other than the track's.
     laps: int
@@ -54,7 +58,8 @@ class Results:
     places: tuple[Result, ...]
 
 
-Message = Briefing | LapTime | Results
+# The track is sent too, so that a browser needs neither the level nor a TOML parser.
+Message = Briefing | LapTime | Results | Track
 
 
 def encode_message(message: Message) -> bytes:
@@ -66,6 +71,11 @@ def encode_message(message: Message) -> bytes:
             return _LAP_TIME + _LAP.pack(lap, _milliseconds(seconds))
         case Results(places):
             return _RESULTS + b"".join(map(_encode_result, places))
+        case Track(title, laps, width, points):
+            # Decoding drops a character that the cut has split.
+            short = title.encode()[:_TITLE_BYTES].decode(errors="ignore").encode()
+            line = b"".join(_POINT.pack(each.real, each.imag) for each in points)
+            return _TRACK + _ROAD.pack(short, laps, width) + line
 
 
 def decode_message(data: bytes) -> Message:
@@ -80,6 +90,10 @@ def decode_message(data: bytes) -> Message:
         if kind == _RESULTS:
             rows = _RESULT.iter_unpack(body)
             return Results(tuple(_decode_result(*row) for row in rows))
+        if kind == _TRACK:
+            title, laps, width = _ROAD.unpack_from(body)
+            points = tuple(complex(*p) for p in _POINT.iter_unpack(body[_ROAD.size :]))
+            return Track(display(title.rstrip(b"\0")), laps, width, points)
     except struct.error:
         pass
     raise MalformedDatagram("it is not a racer's message")

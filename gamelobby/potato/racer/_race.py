@@ -139,6 +139,7 @@ class Race:
         if car := self._cars.get(player):
             car.input_until = 0  # A new program numbers its inputs afresh.
             self._send(player, encode_message(Briefing(self._laps)))
+            self._send(player, encode_message(self._track))
             for lap, seconds in enumerate(car.lap_times, 1):
                 self._send(player, encode_message(LapTime(lap, seconds)))
             if self._phase is Phase.RESULTS:
