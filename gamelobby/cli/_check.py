@@ -13,6 +13,7 @@ from twisted.logger import capturedLogs, formatEvent
 from gamelobby.cli._output import say
 from gamelobby.errors import ConfigError, LevelError
 from gamelobby.levels import Level, level_key, load_level
+from gamelobby.net import SimulatedSockets
 from gamelobby.potato import find_world
 from gamelobby.potato.racer import TRACK_FILE
 
@@ -87,11 +88,7 @@ def _play(level: Level, world: str) -> None:
 def _check_configuration(path: Path) -> str:
     """Build the whole server on a network in memory, and print what it logs."""
     # The server takes a second to import, which the other commands are spared.
-    from gamelobby._service import (
-        Assembly,
-        configuration,
-        find_protocols,
-    )
+    from gamelobby._service import Assembly, configuration, find_protocols
     from gamelobby.testing import Network
 
     protocols, host = find_protocols(), Network(0).host("127.0.0.1")
@@ -101,8 +98,15 @@ def _check_configuration(path: Path) -> str:
     # Windows cannot delete what the server, which is never stopped, may have open.
     state = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     with state as folder, capturedLogs() as logged:
-        settings = config.load()
-        server = Assembly(host, host.seconds, config, protocols, settings, Path(folder))
+        server = Assembly(
+            host,
+            host.seconds,
+            config,
+            protocols,
+            config.load(),
+            Path(folder),
+            sockets=SimulatedSockets(host),
+        )
     for (one, a), (other, b) in combinations(server.lobby.listeners.items(), 2):
         if a.port == b.port != 0:
             raise ConfigError(f"{one} and {other} cannot share UDP port {a.port}")
