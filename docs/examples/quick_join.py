@@ -29,7 +29,7 @@ async def main(reactor, host, port, game):
         await player.until_playing()
     except GamelobbyError as error:
         raise SystemExit(error) from None
-    print(f"{player.nick} is playing {player.level.name} in room {player.room}")
+    print(f"{player.nick} is playing in room {player.room}")
     await player.quit()
 
 

@@ -7,8 +7,18 @@ import sys
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
+from tests.e2e import chromium
+from tests.e2e.chromium import site_of
 from tests.e2e.process import Process, eventually
+
+browser, visit = chromium.browser, chromium.visit
+
+NOTE_DRAWN_TEXT = """
+    window.drawn = new Set();
+    CanvasRenderingContext2D.prototype.fillText = (text) => drawn.add(text);
+"""
 
 
 @pytest.fixture
@@ -24,39 +34,72 @@ def python(*arguments, cwd):
     return subprocess.check_output(command, cwd=cwd, env=env, text=True, timeout=60)
 
 
-def test_the_tutorial(twistd, examples, tmp_path):
-    folder = (examples / "tag").rename(tmp_path / "server0")
-    assert "3 passed" in python("-m", "pytest", cwd=folder)
-    server = twistd("--potato-world", "tag:Tag", "--levels", "levels")
-    assert [(game["game"], game["status"]) for game in server.games()] == [
-        ("Tag", "yard")
-    ]
-    output = python("client.py", "127.0.0.1", server.ports["potato"], cwd=folder)
-    assert output.startswith('yard {"you": ') and '"you": 0' not in output
+@pytest.fixture
+def folder(examples, tmp_path):
+    """The tutorial's files, where the test's first server runs."""
+    return (examples / "coins").rename(tmp_path / "server0")
 
 
-def test_the_tutorials_second_part(twistd, examples, tmp_path, keep):
-    folder = (examples / "tag").rename(tmp_path / "server0")
-    options = "--potato-world party:Party --levels levels --potato-rooms 4"
-    server = twistd(*options.split(), "--world-password", "swordfish")
-    env = os.environ | {"SDL_VIDEODRIVER": "dummy", "XDG_CACHE_HOME": str(tmp_path)}
-
-    def window(nick, *options):
-        at = ["localhost", server.ports["potato"]]
-        command = [sys.executable, folder / "window.py", *at, nick, *options]
-        return keep(Process(tmp_path / nick, command, env=env))
-
-    ada, eve = window("Ada", "--password=swordfish", "--room=new"), window("Eve")
-    assert eve.process.wait(60) == 1 and eve.log.endswith("wrong password\n")
-    eventually(lambda: server.games()[0]["players"], 60)
-    server.admin("kick", "Ada")
-    assert ada.process.wait(60) == 1 and ada.log.endswith("kicked by the operator\n")
+def shows(tab, text):
+    """Wait until the tutorial's canvas has some text drawn on it."""
+    eventually(lambda: text in tab.evaluate("[...drawn]"))
 
 
-def test_a_quick_join(twistd, examples):
-    at = ["localhost", twistd().ports["ogc"]]
-    output = python("quick_join.py", *at, "Potato", cwd=examples)
-    assert output.startswith("Ada is playing raceway in room ")
+def test_the_tutorials_tests(folder):
+    assert "2 passed" in python("-m", "pytest", cwd=folder)
+
+
+def test_the_tutorials_first_part(twistd, folder, examples, visit, keep):
+    server = twistd("--potato-world", "coins:Coins")
+    tabs = [visit(site_of(server), NOTE_DRAWN_TEXT) for _ in range(2)]
+    for tab, nick in zip(tabs, ["Player", "Player-2"], strict=True):
+        tab.click("#play")
+        shows(tab, f"{nick}: 0")
+    tabs[0].keyboard.down("ArrowRight")
+    shows(tabs[1], "Player: 1")
+
+    at = ["localhost", server.ports["ogc"]]
+    output = python("quick_join.py", *at, "Coins", cwd=examples)
+    assert output.startswith("Ada is playing in room ")
+    command = [sys.executable, folder / "bot.py", "localhost", server.ports["potato"]]
+    env = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
+    keep(Process(folder / "bot", command, env=env))
+    shows(tabs[1], "Bot: 1")
+
+
+def test_the_tutorials_second_part(twistd, folder, visit):
+    first, second = (folder / name / "field.js" for name in ("web", "club-web"))
+    assert first.read_text() == second.read_text()
+    server = twistd("--potato-world", "club:Club")
+
+    def log_in(tab, nick, password):
+        tab.get_by_placeholder("Name").fill(nick)
+        tab.get_by_placeholder("Password").fill(password)
+        tab.get_by_text("Join").click()
+
+    ada = visit(f"{site_of(server)}/play/", NOTE_DRAWN_TEXT)
+    ada.get_by_label("Private room").check()
+    log_in(ada, "Ada", "swordfish")
+    expect(ada.locator("output")).to_contain_text("#room=")
+    bob = visit(ada.locator("output").inner_text().split()[-1])
+    log_in(bob, "ada", "trout")
+    expect(bob.locator("output")).to_have_text("that name has another password")
+    log_in(bob, "Bob", "trout")
+    bob.get_by_placeholder("Chat").fill("<b>hello</b>")
+    bob.keyboard.press("Enter")
+    expect(ada.locator("pre")).to_contain_text("<Bob> <b>hello</b>")
+
+    bob.reload()
+    for tab in (bob, ada):
+        tab.get_by_role("button", name="Ready").click()
+    ada.keyboard.down("ArrowRight")
+    expect(bob.locator("pre")).to_contain_text("* Ada banks 1")
+    assert server.admin("drain").returncode == 0
+    expect(ada.locator("output")).to_have_text("the server is shutting down")
+    server.stop()
+    server.start()
+    log_in(ada, "Ada", "swordfish")
+    expect(ada.locator("pre")).to_contain_text("* Ada is here (score: 1)")
 
 
 def test_the_list_clients(twistd, examples):
