@@ -28,7 +28,6 @@ from gamelobby._guard._addresses import (
     within,
 )
 from gamelobby._guard._bans import BANNED, Ban, Bans
-from gamelobby._guard._budget import HEADER_BYTES
 from gamelobby._guard._guard import UNIDENTIFIED, Guard, Verdict
 from gamelobby._guard._invitations import Invitation
 from gamelobby._guard._patterns import Patterns, matcher, name_keys
@@ -41,7 +40,6 @@ from gamelobby._guard._view import AddressView
 
 __all__ = [
     "BANNED",
-    "HEADER_BYTES",
     "HOSTED",
     "UNIDENTIFIED",
     "WILDCARDS",

@@ -10,7 +10,6 @@ from twisted.logger import Logger
 
 from gamelobby._guard import (
     BANNED,
-    HEADER_BYTES,
     Ban,
     Guard,
     Network,
@@ -31,11 +30,24 @@ _log = Logger()
 # Making a Peer costs about as much as answering a PING, so recent ones are kept, each
 # with the ban that covers it.
 _CACHED_PEERS = 8192
+# IP and UDP headers, which load a victim's link as much as the payload does.
+_HEADER_BYTES = 28
 
 MALFORMED = Reason(
     "malformed",
     "dropped, because it is malformed: {detail}",
     "Check that the game uses this protocol's port, and the message's format.",
+)
+OVER_BUDGET = Reason(
+    "over-budget",
+    "part of the list was held back, because this address has used its budget",
+    "Ask less often, or for one game only. Your own listings are not affected.",
+)
+SERVER_BUSY = Reason(
+    "server-busy",
+    "part of the list was held back, because the server is sending all that it may",
+    "Nothing is wrong at your end. Try again, or ask the operator to raise"
+    " --list-total-rate.",
 )
 
 
@@ -136,9 +148,9 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
             return 0
         batch = bodies if type(bodies) is DatagramBatch else DatagramBatch(bodies)
         if verdict.metered:
-            overhead = len(header) + HEADER_BYTES
+            overhead = len(header) + _HEADER_BYTES
             cost = batch.size + overhead * len(batch)
-            if short := self._guard.budget.spend(peer.origin, cost):
+            if short := self._guard.budget.charge(peer.origin, cost):
                 batch = self._pay_for_what_fits(peer, batch, overhead, *short)
         count = len(batch)
         size = len(header) * count + batch.size
@@ -267,13 +279,14 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
             self.ranges_banned(imposed)
 
     def _pay_for_what_fits(
-        self, peer: Peer, batch: DatagramBatch, overhead: int, room: float, why: Reason
+        self, peer: Peer, batch: DatagramBatch, overhead: int, own: float, spare: float
     ) -> DatagramBatch:
         """Pay for the first datagrams of a batch, and count the rest as withheld."""
+        room, why = (own, OVER_BUDGET) if own <= spare else (spare, SERVER_BUSY)
         costs = itertools.accumulate(len(body) + overhead for body in batch)
         paid = [0, *itertools.takewhile(lambda cost: cost <= room, costs)]
         if count := len(paid) - 1:
-            self._guard.budget.spend(peer.origin, paid[-1])
+            self._guard.budget.charge(peer.origin, paid[-1])
         withheld = batch.size + overhead * len(batch) - paid[-1]
         self._traffic.withheld.add(withheld, len(batch) - count)
         self.explain(peer, "request for a list", why)

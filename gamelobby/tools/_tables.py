@@ -6,7 +6,7 @@ up. :class:`Shares` finds that owner, and :class:`FairTable` applies the rule.
 """
 
 import math
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -51,8 +51,9 @@ class Shares:
         #: The sum of all amounts.
         self.total = 0
         self._amounts: dict[Hashable, int] = {}
-        # For each amount, its holders in the order in which they reached it.
-        self._holders: dict[int, OrderedDict[Hashable, None]] = {}
+        # For each amount, its holders in the order in which they reached it. This is
+        # kept only once room has been short, which for most tables is never.
+        self._holders: defaultdict[int, OrderedDict[Hashable, None]] | None = None
 
     def __getitem__(self, owner: Hashable) -> int:
         return self._amounts.get(owner, 0)
@@ -60,15 +61,23 @@ class Shares:
     def add(self, owner: Hashable, amount: int = 1) -> None:
         """Add to what *owner* holds. A negative *amount* takes away."""
         self.total += amount
-        if before := self._amounts.pop(owner, 0):
-            del self._holders[before][owner]
-            if not self._holders[before]:
-                del self._holders[before]
+        before = self._amounts.pop(owner, 0)
         if after := before + amount:
             self._amounts[owner] = after
-            if after not in self._holders:
-                self._holders[after] = OrderedDict()
-            self._holders[after][owner] = None
+        if (holders := self._holders) is not None:
+            if before:
+                del holders[before][owner]
+                if not holders[before]:
+                    del holders[before]
+            if after:
+                holders[after][owner] = None
+
+    def _ranking(self) -> Mapping[int, Mapping[Hashable, None]]:
+        if self._holders is None:
+            self._holders = defaultdict(OrderedDict)
+            for owner, amount in self._amounts.items():
+                self._holders[amount][owner] = None
+        return self._holders
 
     def greediest(self, newcomer: Hashable = None) -> Any:
         """
@@ -77,7 +86,7 @@ class Shares:
         Among equals that is *newcomer* itself, or else the one who has held so much
         for longest. There must be at least one owner.
         """
-        holders = self._holders[max(self._holders)]
+        holders = self._ranking()[max(self._ranking())]
         return newcomer if newcomer in holders else next(iter(holders))
 
     def is_owed_room(self, newcomer: Hashable) -> bool:
@@ -87,7 +96,7 @@ class Shares:
         That owner must hold at least two more. If it could be left with fewer than
         *newcomer*, the two would displace each other for ever.
         """
-        return max(self._holders, default=0) >= self[newcomer] + 2
+        return max(self._ranking(), default=0) >= self[newcomer] + 2
 
 
 class FairTable(Mapping[K, V]):
@@ -148,7 +157,7 @@ class FairTable(Mapping[K, V]):
         shares, evicted = self.shares, []
         while owner in self._keys and shares[owner] + weight > quota:
             evicted.append(self._pop_oldest(owner))
-        while self._entries and shares.total + weight > self.capacity:
+        while shares.total + weight > self.capacity and self._entries:
             evicted.append(self._pop_oldest(shares.greediest(owner)))
         self._entries[key] = (value, owner, weight)
         self._keys.setdefault(owner, {})[key] = None
@@ -160,8 +169,9 @@ class FairTable(Mapping[K, V]):
         if (entry := self._entries.pop(key, None)) is None:
             return None
         value, owner, weight = entry
-        del self._keys[owner][key]
-        if not self._keys[owner]:
+        keys = self._keys[owner]
+        del keys[key]
+        if not keys:
             del self._keys[owner]
         self.shares.add(owner, -weight)
         return value

@@ -108,22 +108,22 @@ def test_only_trusted_loopback_escapes_the_budget(net, asker, trust, pages):
 def test_the_total_budget_and_a_clock_that_goes_back():
     clock = Clock()
     budget = Budget(clock, GuardSettings(list_total_rate=10_000))
-    assert [budget.spend(str(n), 1000) for n in range(50)].count(None) == 10
+    assert [budget.charge(str(n), 1000) for n in range(50)].count(None) == 10
     clock.rightNow -= 3600
-    assert budget.spend("a", 1000)[0] == 0
+    assert budget.charge("a", 1000)[1] == 0
     clock.advance(0.5)
-    assert budget.spend("a", 9000)[0] == 5000
+    assert budget.charge("a", 9000)[1] == 5000
 
 
 def test_tables_stay_bounded_under_many_sources():
     guard = Guard(Clock(), GuardSettings(list_total_rate=10**9))
     for n in range(70_000):
         source = guard.verdict(f"100.{n >> 16}.{n >> 8 & 255}.{n & 255}")
-        guard.budget.spend(source.origin, 1)
+        guard.budget.charge(source.origin, 1)
         guard.refusals.note(source.origin, "ogc", 1, "", BANNED)
     sizes = (
         guard.verdict.cache_info().currsize,
-        len(guard.budget._own._buckets),
+        len(guard.budget._use),
         len(guard.refusals._notes),
     )
     assert sizes == (8192, 65536, 4096)

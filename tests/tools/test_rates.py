@@ -41,3 +41,15 @@ def test_a_heavy_user_leaves_some_of_a_shared_rate_to_a_newcomer():
     assert shared.take("newcomer", 50)
     clock.advance(300)
     assert shared.take("heavy", 99)
+
+
+def test_an_owners_bucket_and_the_shared_one_are_charged_together_or_not_at_all():
+    shared = SharedRate(clock := Clock(), 0, reserve=0, modest=1, half_life=5)
+    shared.set_rate(100, own_rate=10, own_burst=60)
+    assert shared.charge("a", 50) is None
+    assert shared.charge("a", 20) == (10, 50)
+    assert shared.charge("b", 55) == (60, 50)
+    clock.rightNow -= 100
+    assert shared.charge("a", 20) == (10, 50)
+    clock.advance(1)
+    assert shared.take("a", 20) and not shared.take("a", 1)
