@@ -1,8 +1,8 @@
 """Many deadlines on one timer."""
 
 import heapq
+import itertools
 import math
-from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
 
@@ -16,8 +16,8 @@ K = TypeVar("K", bound=Hashable)
 
 _log = Logger()
 
-# Stale filings are swept out once they outnumber the live ones by this many.
-_SPARE_FILINGS = 64
+# Stale entries are swept out once they outnumber the live ones by this many.
+_SPARE_ENTRIES = 64
 
 
 class Deadlines(Generic[K]):
@@ -27,21 +27,17 @@ class Deadlines(Generic[K]):
     It needs one timer however many keys it has, and less memory than a delayed call
     for each. Times are on *clock*, and nothing expires before :meth:`start`.
 
-    A key is filed under its whole second, which many keys share, and under its
-    exact time only once that second has come. Putting a deadline off, the common
-    case, moves nothing: the key comes up early, and only then is it filed again.
+    Putting a deadline off, the common case, moves nothing: the key comes up early,
+    and only then is it queued again.
     """
 
     def __init__(self, clock: IReactorTime, expired: Callable[[K], object]) -> None:
         self._clock = clock
         self._expired = expired
         self._due: dict[K, float] = {}
-        self._filed: dict[float, list[K]] = {}
-        # A heap of the times in that file, and the keys whose time has come up.
-        self._times: list[float] = []
-        self._up: deque[K] = deque()
-        self._reached = -math.inf
-        self._filings = 0
+        # The number in the middle keeps equal times in order, and keys uncompared.
+        self._heap: list[tuple[float, int, K]] = []
+        self._order = itertools.count()
         self._timer: IDelayedCall | None = None
         self._armed_for = math.inf
         self._running = False
@@ -55,7 +51,7 @@ class Deadlines(Generic[K]):
         earlier = when < self._due.get(key, math.inf)
         self._due[key] = when
         if earlier:
-            self._file(key, when)
+            self._queue(key, when)
 
     def discard(self, key: K) -> None:
         """Forget *key*'s deadline, if it has one."""
@@ -72,24 +68,12 @@ class Deadlines(Generic[K]):
         self._armed_for = math.inf
         cancel(self._timer)
 
-    def _file(self, key: K, when: float) -> None:
-        time = second if (second := when // 1) > self._reached else when
-        if time not in self._filed:
-            self._filed[time] = []
-            heapq.heappush(self._times, time)
-            self._arm(time)
-        self._filed[time].append(key)
-        self._filings += 1
-        if self._filings > 2 * len(self._due) + _SPARE_FILINGS:
-            self._sweep()
-
-    def _sweep(self) -> None:
-        """Leave each key that has a deadline in its earliest place, and no other."""
-        unseen = set(self._due)
-        for _, keys in sorted(self._filed.items()):
-            keys[:] = dict.fromkeys(filter(unseen.__contains__, keys))
-            unseen.difference_update(keys)
-        self._filings = len(self._due) - len(unseen)
+    def _queue(self, key: K, when: float) -> None:
+        heapq.heappush(self._heap, (when, next(self._order), key))
+        if len(self._heap) > 2 * len(self._due) + _SPARE_ENTRIES:
+            due = self._due
+            self._heap = sorted(zip(due.values(), self._order, due, strict=False))
+        self._arm(when)
 
     def _arm(self, time: float) -> None:
         if self._running and time < self._armed_for:
@@ -100,32 +84,24 @@ class Deadlines(Generic[K]):
 
     def _expire(self, sliced: bool = True) -> None:
         # The margin absorbs rounding between a deadline and its timer's delay.
-        self._reached = now = self._clock.seconds() + 1e-6
+        now, is_over = self._clock.seconds() + 1e-6, time_slice(self._clock)
         self._armed_for = -math.inf  # The callbacks need not arm the timer.
-        is_over = time_slice(self._clock)
-        while True:
-            if self._up:
-                self._consider(self._up.popleft())
-                if sliced and is_over():
-                    break
-            elif self._times and self._times[0] <= now:
-                self._up += self._filed.pop(heapq.heappop(self._times))
-                self._filings -= len(self._up)
-            else:
+        while self._heap:
+            queued_for, _, key = self._heap[0]
+            when = self._due.get(key, math.inf)
+            if when == queued_for > now:
+                break
+            heapq.heappop(self._heap)
+            if when <= now:
+                del self._due[key]
+                try:
+                    self._expired(key)
+                except Exception:
+                    self._faults.report("handling a deadline")
+            elif key in self._due:
+                self._queue(key, when)
+            if sliced and is_over():
                 break
         self._armed_for = math.inf
-        if self._up or self._times:
-            self._arm(-math.inf if self._up else self._times[0])
-
-    def _consider(self, key: K) -> None:
-        when = self._due.get(key)
-        if when is None:
-            return
-        if when > self._reached:
-            self._file(key, when)
-            return
-        del self._due[key]
-        try:
-            self._expired(key)
-        except Exception:
-            self._faults.report("handling a deadline")
+        if self._heap:
+            self._arm(self._heap[0][0])

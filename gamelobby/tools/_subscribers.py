@@ -1,6 +1,7 @@
 """Telling others of a change, without knowing who they are."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Generic, ParamSpec
 
 from twisted.logger import Logger
@@ -28,13 +29,10 @@ class Subscribers(Generic[P]):
         # The dict is replaced, not changed, as tell() may be going through it.
         token = object()
         self._functions = {**self._functions, token: subscriber}
+        return partial(self._remove, token)
 
-        def unsubscribe() -> None:
-            self._functions = {
-                k: f for k, f in self._functions.items() if k is not token
-            }
-
-        return unsubscribe
+    def _remove(self, token: object) -> None:
+        self._functions = {k: f for k, f in self._functions.items() if k is not token}
 
     def tell(self, *args: P.args, **kwargs: P.kwargs) -> None:
         """Call each subscriber, in the order in which they were added."""

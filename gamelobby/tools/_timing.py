@@ -1,6 +1,7 @@
-"""Doing work later, or elsewhere, without holding the reactor."""
+"""The reactor's time, and doing work later or elsewhere without holding it."""
 
 import itertools
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -21,6 +22,20 @@ _log = Logger()
 _SLICE_SECONDS = 0.0005
 # A fake clock stands still during a job, so a slice also ends after this many steps.
 _SLICE_STEPS = 500
+
+
+def steady_clock(reactor: Any) -> Callable[[], float]:
+    """
+    Patch the reactor's time to be monotonic, and return its own clock for Unix time.
+
+    Twisted keeps its timers by the wall clock. If that were set back an hour, the
+    game would stand still for an hour; if forward, every listing would go. To undo
+    this, assign the result to ``reactor.seconds``.
+    """
+    wall: Callable[[], float] = reactor.seconds
+    start, monotonic = wall() - time.monotonic(), time.monotonic
+    reactor.seconds = lambda: start + monotonic()
+    return wall
 
 
 def in_thread(reactor: Any, work: Callable[..., T], *args: object) -> Deferred[T]:

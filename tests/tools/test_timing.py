@@ -34,7 +34,7 @@ def test_discarded_deadlines_do_not_pile_up(keys):
     for n in range(10_000):
         deadlines.discard((n - 5) % keys)
         deadlines.set(n % keys, 100 + n / 10)
-    assert sum(map(len, deadlines._filed.values())) < 100
+    assert len(deadlines._heap) < 100
     deadlines.start()
     clock.pump([1099, 1])
     assert fired == [n % keys for n in range(9995, 10_000)]
