@@ -5,6 +5,9 @@ It holds the operator's bans, rules and invitations, the list budgets, and the r
 of what was refused. Every UDP server, the registry and the site consult the same guard.
 """
 
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from gamelobby._guard._addresses import (
     HOSTED,
     WILDCARDS,
@@ -27,55 +30,11 @@ from gamelobby._guard._addresses import (
     unmapped,
     within,
 )
-from gamelobby._guard._bans import BANNED, Ban, Bans
+from gamelobby._guard._entries import Ban, Entry, Invitation, Rule
 from gamelobby._guard._guard import UNIDENTIFIED, Guard, Verdict
-from gamelobby._guard._invitations import Invitation
 from gamelobby._guard._patterns import Patterns, matcher, name_keys
-from gamelobby._guard._refusals import Note, Reason
-from gamelobby._guard._rules import Rule, Rules
+from gamelobby._guard._refusals import BANNED, Note, Reason
 from gamelobby._guard._settings import GuardSettings
-from gamelobby._guard._table import Entry, Table
+from gamelobby._guard._tables import Rules, Table
 from gamelobby._guard._traffic import Tally
 from gamelobby._guard._view import AddressView
-
-__all__ = [
-    "BANNED",
-    "HOSTED",
-    "UNIDENTIFIED",
-    "WILDCARDS",
-    "AddressView",
-    "Ban",
-    "Bans",
-    "Entry",
-    "Guard",
-    "GuardSettings",
-    "Invitation",
-    "Network",
-    "Note",
-    "Patterns",
-    "Ranges",
-    "Reason",
-    "Rule",
-    "Rules",
-    "Scope",
-    "Socket",
-    "Table",
-    "Tally",
-    "Verdict",
-    "is_canonical",
-    "is_loopback",
-    "is_one_origin",
-    "join_host_port",
-    "matcher",
-    "name_keys",
-    "origin_of",
-    "parse_ban",
-    "parse_host",
-    "parse_interface",
-    "parse_network",
-    "scope_of",
-    "split_host_port",
-    "to_number",
-    "unmapped",
-    "within",
-]

@@ -57,14 +57,11 @@ def is_one_origin(network: Network) -> bool:
 def parse_host(text: str) -> str:
     """Return an IP address in its one spelling, or raise ``ValueError``."""
     try:
-        return unmapped(_canonical(ipaddress.ip_address(text.strip("[]"))))
+        address = ipaddress.ip_address(text.strip("[]"))
     except ValueError:
         raise ValueError(f"{text!r} is not an IP address") from None
-
-
-def _canonical(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> str:
     family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
-    return socket.inet_ntop(family, address.packed)
+    return unmapped(socket.inet_ntop(family, address.packed))
 
 
 def is_canonical(host: str) -> bool:
@@ -98,10 +95,9 @@ def parse_network(text: str) -> Network:
 def parse_ban(text: str) -> Network:
     """Read a range to ban. A lone IPv6 address is its /64, as in :func:`origin_of`."""
     network = parse_network(text)
-    host = str(network.network_address)
-    return (
-        network if "/" in text or is_loopback(host) else parse_network(origin_of(host))
-    )
+    if "/" in text or is_loopback(host := str(network.network_address)):
+        return network
+    return parse_network(origin_of(host))
 
 
 def split_host_port(text: str, default_port: int) -> tuple[str, int]:
@@ -128,17 +124,19 @@ class Ranges(Generic[V]):
     """
 
     def __init__(self, items: Iterable[tuple[Network, V]] = ()) -> None:
-        self._networks: dict[Network, None] = {}
         # By IP version, by the bits that follow the prefix, and then by the prefix.
-        self._tables: dict[int, dict[int, dict[int, V]]] = {4: {}, 6: {}}
+        self._tables: dict[int, dict[int, dict[int, tuple[Network, V]]]]
+        self._tables = {4: {}, 6: {}}
         for network, value in items:
             self.add(network, value)
 
     def __iter__(self) -> Iterator[Network]:
-        return iter(self._networks)
+        for table in self._tables.values():
+            for ranges in table.values():
+                yield from (network for network, _ in ranges.values())
 
     def __len__(self) -> int:
-        return len(self._networks)
+        return sum(len(x) for table in self._tables.values() for x in table.values())
 
     def __contains__(self, host: str | None) -> bool:
         return self.find(to_number(host)) is not None if host else False
@@ -146,20 +144,19 @@ class Ranges(Generic[V]):
     def add(self, network: Network, value: V) -> None:
         shift, prefix = _prefix(network)
         table = self._tables[network.version]
-        table.setdefault(shift, {})[prefix] = value
-        self._tables[network.version] = dict(sorted(table.items()))
-        self._networks[network] = None
+        if shift not in table:
+            self._tables[network.version] = dict(sorted({**table, shift: {}}.items()))
+        self._tables[network.version][shift][prefix] = network, value
 
     def discard(self, network: Network) -> None:
-        if network in self._networks:
-            shift, prefix = _prefix(network)
-            del self._tables[network.version][shift][prefix], self._networks[network]
+        shift, prefix = _prefix(network)
+        self._tables[network.version].get(shift, {}).pop(prefix, None)
 
     def find(self, number: int) -> V | None:
         """Return the value of the narrowest range that holds an address."""
         for shift, values in self._tables[6 if number >= _IPV6 else 4].items():
             if number >> shift in values:
-                return values[number >> shift]
+                return values[number >> shift][1]
         return None
 
 

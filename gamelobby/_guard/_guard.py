@@ -20,13 +20,12 @@ from gamelobby._guard._addresses import (
     to_number,
     unmapped,
 )
-from gamelobby._guard._bans import Ban, Bans
 from gamelobby._guard._budget import Budget
-from gamelobby._guard._invitations import Invitations
+from gamelobby._guard._entries import Ban
 from gamelobby._guard._patterns import name_keys
 from gamelobby._guard._refusals import RefusalLog
-from gamelobby._guard._rules import HiddenNames, Rules
 from gamelobby._guard._settings import GuardSettings
+from gamelobby._guard._tables import Bans, HiddenNames, Invitations, Rules
 from gamelobby._guard._traffic import Busiest, Traffic
 from gamelobby._guard._view import AddressView
 from gamelobby.text import display

@@ -31,15 +31,12 @@ class _Pattern:
     def __init__(self, text: str) -> None:
         self.text = text
         self._key = name_key(text.replace("*", _ANY).replace("?", _ONE))
-        self._longest_literal = max(_WILDCARD.split(self._key), key=len)
+        # The longest text that every matching name holds.
+        self.literal = max(_WILDCARD.split(self._key), key=len)
 
     def matches(self, name_key: str) -> bool:
         # Compiling is slow, and most patterns never get that far.
-        return self._longest_literal in name_key and bool(self._regex.match(name_key))
-
-    def pieces(self) -> list[str]:
-        """Return pieces of text that every matching name holds."""
-        return _pieces(self._longest_literal) or [""]
+        return self.literal in name_key and bool(self._regex.match(name_key))
 
     @cached_property
     def _regex(self) -> re.Pattern[str]:
@@ -62,11 +59,12 @@ class Patterns:
 
     def add(self, text: str) -> None:
         pattern, filed = _Pattern(text), self._by_piece
-        rarest = min(pattern.pieces(), key=lambda piece: len(filed.get(piece, ())))
+        pieces = _pieces(pattern.literal) or [""]
+        rarest = min(pieces, key=lambda piece: len(filed.get(piece, ())))
         filed.setdefault(rarest, []).append(pattern)
 
     def remove(self, text: str) -> None:
-        for piece in _Pattern(text).pieces():
+        for piece in _pieces(_Pattern(text).literal) or [""]:
             filed = self._by_piece.pop(piece, ())
             if others := [pattern for pattern in filed if pattern.text != text]:
                 self._by_piece[piece] = others

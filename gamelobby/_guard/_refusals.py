@@ -38,6 +38,13 @@ class Reason:
     lasts: float = _KEEP_SECONDS
 
 
+BANNED = Reason(
+    "banned",
+    "dropped, because this address is banned ({detail})",
+    "Ask the operator of this list to lift the ban.",
+)
+
+
 class Note(NamedTuple):
     """
     One thing that was heard from an address, and what came of it.

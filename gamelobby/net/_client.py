@@ -13,7 +13,7 @@ from twisted.internet.interfaces import IAddress, IHostResolution, IResolutionRe
 from twisted.internet.protocol import DatagramProtocol
 from zope.interface import implementer
 
-from gamelobby._guard import Socket, join_host_port, parse_interface
+from gamelobby._guard import Socket, join_host_port, parse_host
 from gamelobby.errors import ConfigError, MalformedDatagram, Unreachable
 from gamelobby.tools import Periodic, cancel
 
@@ -36,8 +36,7 @@ class _Resolution:
         pass
 
     def addressResolved(self, address: IAddress) -> None:
-        host, zone = address.host, getattr(address, "scopeID", 0)  # type: ignore[attr-defined]
-        self._hosts.append(f"{host}%{zone}" if zone else host)
+        self._hosts.append(address.host)  # type: ignore[attr-defined]
 
     def resolutionComplete(self) -> None:
         if not self.done.called:
@@ -45,8 +44,10 @@ class _Resolution:
 
 
 async def _look_up(reactor: Any, host: str) -> list[str]:
+    if "%" in host:
+        raise Unreachable(f"cannot reach {host}: give an address that needs no zone")
     with suppress(ValueError):
-        return [parse_interface(host)]
+        return [parse_host(host)]
     try:
         host.encode("idna")
     except UnicodeError:  # Twisted's resolver would never finish with this name.
@@ -70,19 +71,6 @@ async def resolve(reactor: Any, host: str, *, like: str = "") -> str:
     if not usable:
         raise Unreachable(f"{host} has no IPv{6 if ':' in like else 4} address")
     return min(usable, key=lambda address: (address != like, ":" in address))
-
-
-def _destination(address: str, port: int) -> tuple[Any, ...]:
-    """Return what a socket wants. It ignores a zone that is not a separate number."""
-    host, _, zone = address.partition("%")
-    if not zone:
-        return host, port
-    try:
-        index = int(zone) if zone.isdecimal() else socket.if_nametoindex(zone)
-        socket.if_indextoname(index)
-    except (OSError, ValueError, OverflowError):
-        raise Unreachable(f"this machine has no network interface {zone}") from None
-    return host, port, 0, index
 
 
 class ClientSocket(DatagramProtocol, Generic[M]):
@@ -121,8 +109,7 @@ class ClientSocket(DatagramProtocol, Generic[M]):
         self._decode = decode
         self._receive_buffer = receive_buffer
         self._host = self._interface = ""
-        self._destination: tuple[Any, ...] = ()
-        self._hear_anyone = self._connects = self._open = False
+        self._hear_anyone = self._open = False
         self._trouble_at = 0.0
         self._port: Any = None
         self._port_closed: Deferred[Any] = succeed(None)
@@ -148,17 +135,10 @@ class ClientSocket(DatagramProtocol, Generic[M]):
         :raises Unreachable: If the host is unknown, or there is no route to it.
         :raises ConfigError: If the local address or port cannot be had.
         """
-        if "%" in interface:
-            raise ConfigError(
-                f"cannot send from {interface}: give the zone with the server's address"
-            )
         address = await resolve(self._reactor, host, like=interface)
-        self._destination, self.server = _destination(address, port), (address, port)
+        self.server = address, port
         self._interface = interface or ("::" if ":" in address else "0.0.0.0")
         self._host, self.local_port, self._hear_anyone = host, local_port, hear_anyone
-        # Only a connected port is told of ICMP errors, but Twisted cannot connect one
-        # to an address with a zone.
-        self._connects = not hear_anyone and "%" not in address
         try:
             self._open_port()
         except CannotListenError as error:
@@ -188,12 +168,12 @@ class ClientSocket(DatagramProtocol, Generic[M]):
             return
         if self._reactor.seconds() > self._trouble_at + _TROUBLE_SECONDS:
             self.trouble = None
-        to_server = address in (None, self._destination[:2])
+        to_server = address in (None, self.server)
         try:
             if self.transport is None:
                 self._open_port()
             if self._port is not None:
-                self._port.write(datagram, self._destination if to_server else address)
+                self._port.write(datagram, address or self.server)
         except CannotListenError as error:
             self._note(error.socketError)
         except OSError as error:
@@ -250,7 +230,7 @@ class ClientSocket(DatagramProtocol, Generic[M]):
         return closed
 
     def datagramReceived(self, datagram: bytes, addr: Any) -> None:
-        from_server = self._connects or addr == self._destination[:2]
+        from_server = addr[:2] == self.server
         if not self._open or not (from_server or self._hear_anyone):
             return
         if from_server:
@@ -280,16 +260,17 @@ class ClientSocket(DatagramProtocol, Generic[M]):
     def _open_port(self) -> None:
         self._port = self._reactor.listenUDP(self.local_port, self, self._interface)
         self.local_port = self._port.getHost().port
-        if self._receive_buffer and hasattr(self._port, "getHandle"):
+        if self._receive_buffer:
             self._port.getHandle().setsockopt(
                 socket.SOL_SOCKET, socket.SO_RCVBUF, self._receive_buffer
             )
-        if self._connects:
+        # Only a connected port is told of ICMP errors.
+        if not self._hear_anyone:
             self._port.connect(*self.server)
 
     def _disconnect(self) -> None:
         """Have the next send connect afresh. Twisted needs a new port for that."""
-        if self._connects:
+        if not self._hear_anyone:
             self._close_port()
 
     def _close_port(self) -> None:
@@ -304,7 +285,7 @@ class ClientSocket(DatagramProtocol, Generic[M]):
         # While the name cannot be looked up, its last address is the best guess.
         with suppress(Unreachable):
             if (new := await resolve(self._reactor, self._host, like=old)) != old:
-                self._destination, self.server = _destination(new, port), (new, port)
+                self.server = new, port
                 self._disconnect()
         self._looking = False
 

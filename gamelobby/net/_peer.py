@@ -1,5 +1,6 @@
 """The other end of a datagram."""
 
+from collections.abc import Callable
 from typing import Any
 
 from gamelobby._guard import (
@@ -7,6 +8,7 @@ from gamelobby._guard import (
     AddressView,
     Guard,
     Socket,
+    Verdict,
     origin_of,
     unmapped,
 )
@@ -23,6 +25,7 @@ class Peer:
 
     __slots__ = (
         "_guard",
+        "_judge",
         "_view",
         "address",
         "host",
@@ -46,6 +49,7 @@ class Peer:
         #: The address of ours that it contacted. It is empty if that is not known.
         self.local: str = local
         self._guard = guard
+        self._judge: Callable[[str], Verdict] = guard.verdict
         self._view: AddressView | None = None
 
     def __eq__(self, other: object) -> bool:
@@ -62,19 +66,19 @@ class Peer:
     @property
     def trusted(self) -> bool:
         """Whether ``--trust`` covers it."""
-        return self._guard.verdict(self.host).trusted
+        return self._judge(self.host).trusted
 
     @property
     def banned(self) -> bool:
         """Whether a ban covers it."""
-        return self._guard.verdict(self.host).ban is not None
+        return self._judge(self.host).ban is not None
 
     @property
     def view(self) -> AddressView:
         """How addresses look from where it is."""
         if self._view is None:
             contacted = self.local or source_for(self.host)
-            self._view = self._guard.view(self._guard.verdict(self.host), contacted)
+            self._view = self._guard.view(self._judge(self.host), contacted)
         return self._view
 
 
@@ -87,15 +91,8 @@ class Visitor(Peer):
     def __init__(self, guard: Guard, host: str | None, port: int, local: str) -> None:
         super().__init__(guard, (host or "", port), local)
         self.origin = self.origin or UNIDENTIFIED.origin
+        self._judge = guard.visitor
         self._view = guard.view(guard.visitor(self.host), local)
 
     def __eq__(self, other: object) -> bool:
         return self is other
-
-    @property
-    def trusted(self) -> bool:
-        return self._guard.visitor(self.host).trusted
-
-    @property
-    def banned(self) -> bool:
-        return self._guard.visitor(self.host).ban is not None

@@ -1,14 +1,13 @@
 """ClientSocket, and what it gives every client."""
 
 import errno
-import socket
 
 import pytest
 import pytest_twisted
 from twisted.internet.protocol import DatagramProtocol
 
 from gamelobby import ogc, torque
-from gamelobby.errors import ConfigError, Unreachable
+from gamelobby.errors import Unreachable
 from gamelobby.net import ClientSocket, resolve
 from tests.support import games
 
@@ -105,25 +104,9 @@ def test_a_failed_send_is_named_and_outlasted(net, error, cause):
     net.run(client.close())
 
 
-def test_a_zone_reaches_the_socket_as_a_number(net):
-    (index, name), *_ = socket.if_nameindex()
-    sent, heard = [], []
-    for zone in (name, index):
-        client = ClientSocket(
-            net.host("fe80::2"), bytes, lambda *got: heard.append(got)
-        )
-        net.run(client.connect(f"fe80::1%{zone}", 7))
-        client.transport.write = lambda data, address: sent.append(address)
-        client.send(b"")
-        client.datagramReceived(b"a stranger", ("fe80::9", 7))
-        client.datagramReceived(b"the server", ("fe80::1", 7))
-        net.run(client.close())
-    assert sent == [("fe80::1", 7, 0, index)] * 2
-    assert heard == [(b"the server", ("fe80::1", 7))] * 2
-    with pytest.raises(Unreachable, match="no network interface nope"):
-        net.run(client.connect("fe80::1%nope", 7))
-    with pytest.raises(ConfigError, match="give the zone with the server's address"):
-        net.run(client.connect("fe80::1", 7, f"fe80::2%{name}"))
+def test_an_address_with_a_zone_is_refused(net):
+    with pytest.raises(Unreachable, match="needs no zone"):
+        net.run(ClientSocket(net.host(), bytes).connect("fe80::1%eth0", 7))
 
 
 @pytest_twisted.ensureDeferred
