@@ -28,7 +28,7 @@ from gamelobby.net._listener import Listener
 from gamelobby.net._paths import DatagramBatch
 from gamelobby.net._peer import Peer
 from gamelobby.net._server import DatagramServer
-from gamelobby.net._sockets import SimulatedSockets, Sockets
+from gamelobby.net._sockets import Sockets
 
 __all__ = [
     "AddressView",
@@ -42,7 +42,6 @@ __all__ = [
     "Ranges",
     "Reason",
     "Scope",
-    "SimulatedSockets",
     "Socket",
     "Sockets",
     "is_loopback",

@@ -15,7 +15,6 @@ from gamelobby._guard import (
     Network,
     Ranges,
     Reason,
-    Socket,
 )
 from gamelobby.errors import MalformedDatagram
 from gamelobby.net._paths import DatagramBatch, ReplyPath
@@ -55,24 +54,6 @@ class _Lobby(Protocol):
     """What this module needs of an ``ILobby``."""
 
     guard: Any
-
-
-class _PlainPort:
-    """The extra methods of ``UDPTransport``, for a port from ``reactor.listenUDP``."""
-
-    def __init__(self, port: Any) -> None:
-        self._is_ipv6 = ":" in port.getHost().host
-
-    def address_to(self, host: str, port: int, local: str) -> Socket | None:
-        if self._is_ipv6:
-            return host if ":" in host else f"::ffff:{host}", port
-        return None if ":" in host else (host, port)
-
-    def gather(self, enabled: bool) -> None:
-        pass
-
-    def read(self, seconds: float) -> None:
-        pass
 
 
 class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
@@ -192,8 +173,12 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
             only from the address that was contacted.
         :return: ``None`` if this server has no socket that could send there.
         """
-        address = self._port_extras.address_to(host, port, local)
-        return self.peer_for(address) if address else None
+        if isinstance(self.transport, UDPTransport):
+            path = self.transport.path_to(host, local)
+            return self.peer_for(path.address((host, port))) if path else None
+        if ":" in self.transport.getHost().host:
+            return self.peer_for((host if ":" in host else f"::ffff:{host}", port))
+        return None if ":" in host else self.peer_for((host, port))
 
     def peer_for_visitor(self, host: str | None, port: int, local: str = "") -> Peer:
         """
@@ -219,18 +204,18 @@ class DatagramServer(BasePart, DatagramProtocol, Generic[M]):
         That delays each a little, and saves much CPU while thousands come in a
         second. It has an effect only on ``lobby.listen``'s real sockets.
         """
-        self._port_extras.gather(enabled)
+        if isinstance(self.transport, UDPTransport):
+            self.transport.gather(enabled)
 
     def read_datagrams(self, seconds: float) -> None:
         """Handle the datagrams that have gathered, for *seconds* at most."""
-        self._port_extras.read(seconds)
+        if isinstance(self.transport, UDPTransport):
+            self.transport.read(seconds)
 
     # What Twisted calls
 
     def doStart(self) -> None:
         self._traffic = self._guard.traffic[self.name]
-        port = self.transport
-        self._port_extras = port if isinstance(port, UDPTransport) else _PlainPort(port)
         # This is the path for addresses that carry none, as on Twisted's own ports.
         self._plain_path = ReplyPath(
             self.transport.write, self.transport.getHost().host

@@ -7,32 +7,17 @@ They are bound early, so that a busy port is one line and not a dead daemon.
 import errno
 import socket
 from collections.abc import Sequence
-from contextlib import ExitStack
-from typing import Any, Protocol
+from contextlib import ExitStack, suppress
+from typing import Any
 
-from twisted.internet.defer import Deferred
-from twisted.internet.error import CannotListenError
 from twisted.internet.protocol import DatagramProtocol
 
-from gamelobby._guard import Socket, join_host_port
+from gamelobby._guard import join_host_port
 from gamelobby.errors import ConfigError
 from gamelobby.net._group import ReaderGroup
 from gamelobby.net._transport import UDPTransport
 
 _NO_IPV6 = (errno.EAFNOSUPPORT, errno.EADDRNOTAVAIL, errno.EPROTONOSUPPORT)
-
-
-class BoundPort(Protocol):
-    """A UDP port that is bound, and is not read until it is started."""
-
-    addresses: list[Socket]
-
-    @property
-    def reading(self) -> bool: ...
-
-    def startListening(self) -> None: ...
-
-    def stopListening(self) -> Deferred[Any] | None: ...
 
 
 class Sockets:
@@ -49,7 +34,7 @@ class Sockets:
 
     def udp(
         self, name: str, port: int, protocol: DatagramProtocol, grouped: bool = False
-    ) -> BoundPort:
+    ) -> UDPTransport:
         """Bind a UDP port. The *grouped* ones are read together, as if one."""
         sockets = bind_all(name, socket.SOCK_DGRAM, self._interfaces, port)
         return UDPTransport(
@@ -72,52 +57,6 @@ class Sockets:
         return serverFromString(self._reactor, description)
 
 
-class SimulatedSockets(Sockets):
-    """The ports of a reactor that has only ``listenUDP`` and ``listenTCP``."""
-
-    def udp(
-        self, name: str, port: int, protocol: DatagramProtocol, grouped: bool = False
-    ) -> BoundPort:
-        try:
-            return _SimulatedPort(self._reactor, port, protocol)
-        except CannotListenError as error:
-            raise _busy(name, f"UDP {port}", error.socketError) from None
-
-    def tcp(self, name: str, port: int, factory: Any) -> list[Any]:
-        try:
-            return [self._reactor.listenTCP(port, factory)]
-        except CannotListenError as error:
-            raise _busy(name, f"TCP {port}", error.socketError) from None
-
-    def endpoint(self, description: str) -> None:
-        # The description is still checked, unless it names a socket from systemd.
-        if "systemd:" not in description.lower():
-            super().endpoint(description)
-
-
-class _SimulatedPort:
-    reading = True
-
-    def __init__(self, reactor: Any, number: int, protocol: DatagramProtocol) -> None:
-        self._reactor = reactor
-        self._protocol = protocol
-        trial = DatagramProtocol()
-        trial.noisy = False
-        self._port = reactor.listenUDP(number, trial)
-        self.addresses = [(self._port.getHost().host, self._port.getHost().port)]
-        self._port.stopListening()
-
-    def startListening(self) -> None:
-        self._port = self._reactor.listenUDP(self.addresses[0][1], self._protocol)
-
-    def stopListening(self) -> None:
-        self._port.stopListening()
-
-
-def _busy(name: str, where: str, error: OSError) -> ConfigError:
-    return ConfigError(f"{name} cannot listen on {where}: {error.strerror}")
-
-
 def bind_all(
     part: str, kind: socket.SocketKind, interfaces: Sequence[str], port: int
 ) -> list[socket.socket]:
@@ -131,10 +70,8 @@ def bind_all(
     """
     # A number that the system picks for one interface may be taken on the next.
     for _ in range(0 if port else 8):
-        try:
+        with suppress(ConfigError):
             return _bind_all(part, kind, interfaces, port)
-        except ConfigError:
-            continue
     return _bind_all(part, kind, interfaces, port)
 
 
@@ -151,7 +88,8 @@ def _bind_all(
                     continue
                 transport = "UDP" if kind == socket.SOCK_DGRAM else "TCP"
                 where = f"{transport} {join_host_port(interface, port)}"
-                raise _busy(part, where, error) from None
+                why = f"{part} cannot listen on {where}: {error.strerror}"
+                raise ConfigError(why) from None
             port = sockets[-1].getsockname()[1]
         on_error.pop_all()
     return sockets

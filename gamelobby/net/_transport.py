@@ -103,11 +103,6 @@ class UDPTransport:
         paths = (reader.path_to(host, local) for reader in self._readers)
         return next(filter(None, paths), None)
 
-    def address_to(self, host: str, port: int, local: str) -> Any:
-        """Return an address that :meth:`write` reaches from *local*, if it can."""
-        path = self.path_to(host, local)
-        return path.address((host, port)) if path else None
-
     def gather(self, enabled: bool) -> None:
         for reader in self._readers:
             reader.gathering = enabled

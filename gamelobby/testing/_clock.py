@@ -26,11 +26,10 @@ class SimulatedClock:
         return self._now
 
     def callLater(
-        self, delay: float, function: Callable[..., Any], *args: Any, **kwargs: Any
+        self, delay: float, f: Callable[..., Any], *args: Any, **kwargs: Any
     ) -> DelayedCall:
-        call = DelayedCall(
-            self._now + delay, function, args, kwargs, _ignore, self._file, self.seconds
-        )
+        time, on_cancel = self._now + delay, lambda call: None
+        call = DelayedCall(time, f, args, kwargs, on_cancel, self._file, self.seconds)
         self._file(call)
         return call
 
@@ -66,7 +65,3 @@ class SimulatedClock:
             if call.active():
                 self._file(call)
         return False
-
-
-def _ignore(call: DelayedCall) -> None:
-    pass

@@ -7,15 +7,40 @@ from twisted.internet import abstract, error, interfaces
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
-from gamelobby._guard import Socket
-from gamelobby.testing._simulation._links import Links
-from gamelobby.testing._simulation._ports import (
+from gamelobby.errors import ConfigError
+from gamelobby.net import Socket, Sockets
+from gamelobby.testing._links import Links
+from gamelobby.testing._ports import (
     ListeningPort,
     Pipe,
     UDPPort,
     Uplink,
     address_of,
 )
+
+
+class _Sockets(Sockets):
+    def __init__(self, uplink: Uplink, address: str) -> None:
+        super().__init__(uplink.links.clock)
+        self._uplink, self._address = uplink, address
+
+    def udp(self, name: str, port: int, protocol: Any, grouped: bool = False) -> Any:
+        return self._bind(name, UDPPort, port, protocol)
+
+    def tcp(self, name: str, port: int, factory: Any) -> list[Any]:
+        return [self._bind(name, ListeningPort, port, factory)]
+
+    def endpoint(self, description: str) -> None:
+        # The description is still checked, unless it names a socket from systemd.
+        if "systemd:" not in description.lower():
+            super().endpoint(description)
+
+    def _bind(self, name: str, make: Any, port: int, protocol: Any) -> Any:
+        try:
+            return make(self._uplink, (self._address, port), protocol)
+        except error.CannotListenError as busy:
+            where, why = f"{make.kind} {port}", busy.socketError.strerror
+            raise ConfigError(f"{name} cannot listen on {where}: {why}") from None
 
 
 @implementer(interfaces.IReactorTime, interfaces.IReactorPluggableNameResolver)
@@ -35,8 +60,9 @@ class Host:
         #: A seeded source of random numbers, for programs that run on it.
         self.random = links.random_for_hosts
         self._links = links
-        self._clock = links.clock
         self._uplink = Uplink(links)
+        #: What to give to a ``Lobby`` that runs on it.
+        self.sockets: Sockets = _Sockets(self._uplink, address)
 
     def cut_off(self, seconds: float) -> None:
         """Lose every datagram to and from this machine, and stall its TCP."""
@@ -48,16 +74,22 @@ class Host:
             if isinstance(port, UDPPort) and port.uplink is self._uplink:
                 port.rebind()
 
+    def drop_ports(self) -> None:
+        """Free its ports without telling their protocols, as when a process ends."""
+        for key, port in list(self._links.ports.items()):
+            if port.uplink is self._uplink:
+                del self._links.ports[key]
+
     def seconds(self) -> float:
-        return self._clock.seconds()
+        return self._links.clock.seconds()
 
     def callLater(
         self, delay: float, callable: Any, *args: object, **kwargs: object
     ) -> Any:
-        return self._clock.callLater(delay, callable, *args, **kwargs)
+        return self._links.clock.callLater(delay, callable, *args, **kwargs)
 
     def getDelayedCalls(self) -> Any:
-        return self._clock.getDelayedCalls()
+        return self._links.clock.getDelayedCalls()
 
     def addSystemEventTrigger(self, *trigger: Any) -> object:
         """Accept a trigger, which never fires, since this reactor never stops."""
@@ -68,7 +100,7 @@ class Host:
 
     def listenUDP(self, port: int, protocol: Any, *_: Any, **__: Any) -> Any:
         listening = UDPPort(self._uplink, (self.address, port), protocol)
-        protocol.makeConnection(listening)
+        listening.startListening()
         return listening
 
     def listenTCP(self, port: int, factory: Any, *_: Any, **__: Any) -> Any:

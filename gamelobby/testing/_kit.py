@@ -22,8 +22,7 @@ from gamelobby._service import (
 )
 from gamelobby.interfaces import IProtocolPlugin, IRegistry
 from gamelobby.levels import LevelCache
-from gamelobby.net import SimulatedSockets
-from gamelobby.testing._simulation import Host, SimulatedNetwork
+from gamelobby.testing._network import SimulatedNetwork
 
 # A command may wait for this much simulated time, as drain does.
 _COMMAND_SECONDS = 86400
@@ -154,17 +153,20 @@ class Network(SimulatedNetwork):
         def shut_down() -> None:
             host.callLater(0, lambda: assembly.running and assembly.stopService())
 
-        assembly: Assembly = Assembly(
-            host,
-            host.seconds,
-            config,
-            protocols,
-            settings,
-            folder,
-            shut_down,
-            host.random,
-            SimulatedSockets(host),
-        )
+        with ExitStack() as on_error:
+            on_error.callback(host.drop_ports)  # A server that cannot start exits.
+            assembly: Assembly = Assembly(
+                host,
+                host.seconds,
+                config,
+                protocols,
+                settings,
+                folder,
+                shut_down,
+                host.random,
+                host.sockets,
+            )
+            on_error.pop_all()
         assembly.startService()
         server = Server(self, host.address, assembly)
         self._exit.callback(server.stop)
@@ -185,13 +187,8 @@ class Network(SimulatedNetwork):
 
     def outage(self, player: potato.Player, seconds: float) -> None:
         """Cut a player's machine off for the next *seconds*. No time passes here."""
-        _machine_of(player).cut_off(seconds)
+        player.reactor.cut_off(seconds)
 
     def rebind(self, player: potato.Player) -> None:
         """Change a player's port without telling it, as a NAT may do."""
-        _machine_of(player).rebind()
-
-
-def _machine_of(player: potato.Player) -> Host:
-    host: Host = player.reactor
-    return host
+        player.reactor.rebind()

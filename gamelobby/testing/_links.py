@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from twisted.internet.error import CannotListenError
 
-from gamelobby._guard import Socket
-from gamelobby.testing._simulation._clock import SimulatedClock
+from gamelobby.net import Socket
+from gamelobby.testing._clock import SimulatedClock
 
 # The longest that a reordered datagram is held up.
 _HOLD_UP_SECONDS = 0.25

@@ -8,8 +8,8 @@ from typing import TypeVar
 from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 
-from gamelobby.testing._simulation._host import Host
-from gamelobby.testing._simulation._links import Conditions, Links, Nat
+from gamelobby.testing._host import Host
+from gamelobby.testing._links import Conditions, Links, Nat
 
 T = TypeVar("T")
 

@@ -1,13 +1,14 @@
 """The ports and connections of a simulated host."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from twisted.internet import abstract, error
 from twisted.internet.address import IPv4Address, IPv6Address
 from twisted.python.failure import Failure
 
-from gamelobby._guard import Socket
-from gamelobby.testing._simulation._links import Links
+from gamelobby.net import Socket
+from gamelobby.testing._links import Links
 
 
 def address_of(kind: Any, socket: Socket) -> Any:
@@ -37,6 +38,7 @@ class ListeningPort:
         self._links = uplink.links
         # Others see the second of these, which differs after a rebinding.
         self._socket = self._outer = self._links.bind(self.kind, *socket, self)
+        self.addresses = [self._socket]
 
     def getHost(self) -> Any:
         return address_of(self.kind, self._socket)
@@ -54,7 +56,15 @@ class UDPPort(ListeningPort):
     """A UDP port, which is also its protocol's transport."""
 
     kind = "UDP"
+    reading = True
     _remote: Socket | None = None
+
+    def startListening(self) -> None:
+        self.protocol.makeConnection(self)
+
+    def getHandle(self) -> Any:
+        """Return a socket whose options have no effect."""
+        return SimpleNamespace(setsockopt=lambda *option: None)
 
     def connect(self, host: str, port: int) -> None:
         self._remote = (host, port)
