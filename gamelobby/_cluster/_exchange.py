@@ -55,11 +55,6 @@ class Exchange:
         self._games = Games(lobby.registry.ledger, node, clock, self._outbox)
         self._rules = Rules(lobby, clock, self._outbox)
         self._notices = Notices(lobby, node, clock, self._outbox)
-        self._mergers = {
-            "game": self._games.merge,
-            "round": self._games.merge_round,
-            "node": self._notices.merge,
-        }
         self._sender = lobby.random.randbytes(8).hex().encode()
         self._work = cooperator(lobby.reactor)
         self._faults = Faults(_log)
@@ -159,14 +154,21 @@ class Exchange:
 
     def _merge(self, lines: list[bytes]) -> Iterator[None]:
         for line in lines:
-            kind = ""
             try:
                 record = Record.decode(line)
-                kind = record.name.partition(" ")[0]
-                self._mergers.get(kind, self._rules.merge)(record)
+                match record.name.partition(" ")[0]:
+                    case "game":
+                        self._games.merge(record)
+                    case "node":
+                        self._notices.merge(record)
+                    case "round":
+                        # A round's games must meet the rules that came before them.
+                        yield from self._rules.enforce()
+                        yield from self._games.merge_round(record)
+                    case _:
+                        self._rules.merge(record)
             except _UNREADABLE:
                 self.unreadable += 1
             except Exception:
                 self._faults.report("merging a record from Redis")
-            # A round's games must meet the rules that came just before them.
-            yield from self._rules.enforce() if kind == "round" else [None]
+            yield None

@@ -46,9 +46,7 @@ class Games:
         self._outbox = outbox
         # For each node that is in a round, the claims so far, with their listings' ids.
         self._rounds: dict[str, set[tuple[str, int | None]]] = {}
-        self._unsubscribe = ledger.claim_changed.add(
-            lambda slot, claim, event: self._claim_changed(claim, event)
-        )
+        self._unsubscribe = ledger.claim_changed.add(self._claim_changed)
 
     # From this node
 
@@ -56,7 +54,7 @@ class Games:
         """Yield a round of this node's claims."""
         mark = partial(Record, f"round {self._node.id}", 0, LONG_AGO)
         yield partial(mark, "begin")
-        for slot in self._ledger.slots():
+        for slot in list(self._ledger.by_id.values()):
             yield partial(self._own_record, slot)
         yield partial(mark, "end")
 
@@ -68,10 +66,10 @@ class Games:
     def stop(self) -> None:
         """Tell the others that the games in this process are ending."""
         self._unsubscribe()
-        for slot in self._ledger.slots(HOSTED):
-            self._claim_changed(slot.claims[0], Event.ENDED)
+        for slot in self._ledger.places.at(HOSTED):
+            self._claim_changed(slot, slot.claims[0], Event.ENDED)
 
-    def _claim_changed(self, claim: Claim, event: Event) -> None:
+    def _claim_changed(self, slot: Slot, claim: Claim, event: Event) -> None:
         now, is_own = self._clock.now(), claim.node == HERE
         is_news = is_own or (event is Event.REMOVED and not claim.hosted)
         if not (is_news and claim.deadline > now and (name := self._name(claim))):
@@ -100,10 +98,8 @@ class Games:
         return Record(name, heard, deadline, value)
 
     def _removal(self, name: str, when: float, until: float | None) -> Record:
-        to_redis = self._clock.to_redis
-        return Record(
-            name, to_redis(when), to_redis(until) if until else LONG_AGO, None
-        )
+        expiry = self._clock.to_redis(until) if until else LONG_AGO
+        return Record(name, self._clock.to_redis(when), expiry, None)
 
     # From the others
 
@@ -111,16 +107,17 @@ class Games:
         """Forget the rounds in progress, since records of theirs may be lost."""
         self._rounds.clear()
 
-    def merge_round(self, record: Record) -> None:
+    def merge_round(self, record: Record) -> Iterator[None]:
+        """Take in the mark at either end of a round, a listing at each step."""
         _, node = record.name.split(" ")
         if record.value == "begin":
             self._rounds[node] = set()
         elif (written := self._rounds.pop(node, None)) is not None:
-            for slot in self._ledger.slots():
+            for slot in list(self._ledger.by_id.values()):
                 for claim in slot.claims:
-                    is_its = claim.maker == node
-                    if is_its and (claim.node, slot.id) not in written:
+                    if claim.maker == node and (claim.node, slot.id) not in written:
                         self._ledger.forget(slot, claim)
+                yield None
 
     def merge(self, record: Record) -> None:
         node, game = self._locate(record.name)
@@ -137,12 +134,10 @@ class Games:
         elif node:
             new = self._claim(record, node, game)
             is_known = claim and abs(claim.heard - when) < _SAME_SECONDS
-            if slot and claim and is_known and claim.listing == new.listing:
-                id: int | None = slot.id
-            else:
-                id = (
-                    self._ledger.take(new) if new.deadline > self._clock.now() else None
-                )
+            id = slot.id if slot else None
+            if not (claim and is_known and claim.listing == new.listing):
+                is_live = new.deadline > self._clock.now()
+                id = self._ledger.take(new) if is_live else None
             self._rounds.get(new.maker, set()).add((node, id))
 
     def _locate(self, name: str) -> tuple[str | None, Identity]:

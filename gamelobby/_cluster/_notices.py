@@ -42,10 +42,8 @@ class Notices:
         self._outbox.put(self._name, self._record, owner=self._name)
 
     def _record(self) -> Record:
-        now, host = (
-            self._clock.to_redis(self._clock.now()),
-            self._node.shared_host(HOSTED),
-        )
+        now = self._clock.to_redis(self._clock.now())
+        host = self._node.shared_host(HOSTED)
         if self._stopped or host is None:
             return Record(self._name, now, LONG_AGO, None)
         value = {"host": host, "notices": self._directory.own}

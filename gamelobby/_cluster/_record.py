@@ -9,6 +9,9 @@ from gamelobby._store import to_text
 from gamelobby.tools import FairTable
 
 _VERSION = 1
+# A node's idea of Redis's clock stays put unless it is wrong by this much. Each move
+# stamps its games anew, and may change which of two close announcements is the later.
+_TOLERANCE_SECONDS = 0.01
 #: The ``until`` of a record that is only published. It replaces what Redis held.
 LONG_AGO = 1.0
 
@@ -61,8 +64,10 @@ class RedisClock:
         self._offset = wall() - now()
 
     def correct(self, time: float, asked: float) -> None:
-        """Move no further than is needed to agree with a *time* that has just come."""
-        self._offset = min(max(self._offset, time - self.now()), time - asked)
+        """Compare with Redis's *time*, which was asked for and has just come."""
+        least, most = time - self.now(), time - asked
+        if not least - _TOLERANCE_SECONDS <= self._offset <= most + _TOLERANCE_SECONDS:
+            self._offset = (least + most) / 2
 
     def to_redis(self, time: float) -> float:
         return time + self._offset

@@ -51,7 +51,7 @@ class Cluster(BasePart, Service):
         node = Node(lobby, self._address.host)
         if not node.addresses:
             _log.warn(
-                "This node's own games are not shared:"
+                "The other nodes will not know this one's games, rooms or codes:"
                 " give --public-address or --interface"
             )
         self._exchange = Exchange(lobby, node, self._report)

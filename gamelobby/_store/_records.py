@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from twisted.logger import Logger
 
@@ -15,10 +15,10 @@ to_text = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode
 Item = tuple[Any, float | None]
 
 
-class Stored(NamedTuple):
-    """A value from the last run, which is JSON already."""
+class Stored(str):
+    """A value that is JSON already, such as one from the last run."""
 
-    text: str
+    __slots__ = ()
 
 
 class SavedRecords:
@@ -40,7 +40,7 @@ class SavedRecords:
             value, deadline = self.items.get(key, (None, None))
             try:
                 if isinstance(value, Stored):
-                    take(key, json.loads(value.text), deadline)
+                    take(key, json.loads(value), deadline)
             except (ValueError, LookupError, TypeError, AttributeError, OSError):
                 skipped.append(key)
         if skipped:
@@ -57,6 +57,6 @@ class SavedRecords:
 
     def text_of(self, value: Any) -> str:
         """Return a value as JSON. This is called on the writing thread."""
-        if isinstance(value, Stored):
-            return value.text
-        return to_text(self.encode(value) if self.encode else value)
+        if self.encode and type(value) is not Stored:
+            value = self.encode(value)
+        return value if type(value) is Stored else to_text(value)

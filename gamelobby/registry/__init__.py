@@ -1,5 +1,8 @@
 """The list of games that all protocols share."""
 
+# mypy: implicit-reexport
+# ruff: noqa: F401
+
 from gamelobby._guard import HOSTED
 from gamelobby.registry._claims import HERE, Claim, Event, Slot
 from gamelobby.registry._directory import Directory, check_notices
@@ -10,27 +13,5 @@ from gamelobby.registry._reasons import HIDDEN_NAME, PRIVATE_GAME, REMOVED
 from gamelobby.registry._registry import Registry
 from gamelobby.registry._saving import Saver
 
-__all__ = [  # noqa: RUF022
-    # For protocols
-    "HOSTED",
-    "Detail",
-    "Listing",
-    "Registry",
-    # For the operator's commands
-    "HIDDEN_NAME",
-    "PRIVATE_GAME",
-    "REMOVED",
-    # For the lobby and the cluster
-    "HERE",
-    "Claim",
-    "Directory",
-    "Event",
-    "Identity",
-    "Ledger",
-    "Saver",
-    "Slot",
-    "check_notices",
-    "from_json",
-    "identity",
-    "to_json",
-]
+# The other names are for the lobby, the cluster and the operator's commands.
+__all__ = ["HOSTED", "Detail", "Listing", "Registry"]

@@ -5,13 +5,16 @@ Bytes are written as Latin-1, which JSON carries unharmed.
 """
 
 import sys
-from typing import Any, TypeVar
+from typing import Any
 
 from gamelobby._guard import is_canonical
 from gamelobby.registry._listing import Listing, capped
 from gamelobby.tools import interned
 
-T = TypeVar("T")
+_NUMBERS, _FLAGS = ("port", "players", "max_players"), ("verified", "hidden")
+_TYPES = {"host": str} | dict.fromkeys(_NUMBERS, int) | dict.fromkeys(_FLAGS, bool)
+# These are the same in many listings, which then share one copy.
+_COMMON = ("game", "version", "status", "data")
 
 
 def to_json(listing: Listing) -> dict[str, Any]:
@@ -29,39 +32,25 @@ def to_json(listing: Listing) -> dict[str, Any]:
         "max_players": int(listing.max_players),
         "verified": bool(listing.verified),
         "hidden": bool(listing.hidden),
-        "details": dict(listing.details.items()),
+        "details": dict(listing.details),
         "data": listing.data.decode("latin-1"),
     }
 
 
 def from_json(fields: Any) -> Listing:
-    """Read a stored listing, or raise ``ValueError``. Unknown keys are skipped."""
-    try:
-        listing = Listing(
-            protocol=sys.intern(fields["protocol"]),
-            host=_exactly(str, fields["host"]),
-            port=_exactly(int, fields["port"]),
-            key=fields["key"].encode("latin-1"),
-            game=interned(fields["game"].encode("latin-1")),
-            name=fields["name"].encode("latin-1"),
-            version=interned(fields["version"].encode("latin-1")),
-            status=interned(fields["status"].encode("latin-1")),
-            players=_exactly(int, fields["players"]),
-            max_players=_exactly(int, fields["max_players"]),
-            verified=_exactly(bool, fields["verified"]),
-            hidden=_exactly(bool, fields["hidden"]),
-            details={sys.intern(k): v for k, v in fields["details"].items()},
-            data=interned(fields["data"].encode("latin-1")),
-        )
-    except (LookupError, TypeError, AttributeError, OverflowError):
-        raise ValueError("not a listing") from None
+    """Read a stored listing. Raise ``ValueError``, ``LookupError`` or ``TypeError``."""
+    plain = {name: fields[name] for name in _TYPES}
+    if any(type(plain[name]) is not kind for name, kind in _TYPES.items()):
+        raise TypeError("not a listing")
+    plain |= {name: interned(bytes(fields[name], "latin-1")) for name in _COMMON}
+    listing = Listing(
+        protocol=sys.intern(fields["protocol"]),
+        key=bytes(fields["key"], "latin-1"),
+        name=bytes(fields["name"], "latin-1"),
+        details={sys.intern(k): v for k, v in dict(fields["details"]).items()},
+        **plain,
+    )
     host, port = listing.host, listing.port
     if not 0 < port < 65536 or (host and not is_canonical(host)):
         raise ValueError("not a listing's address")
     return capped(listing)
-
-
-def _exactly(kind: type[T], value: Any) -> T:
-    if type(value) is not kind:
-        raise TypeError
-    return value

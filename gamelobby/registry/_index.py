@@ -14,9 +14,8 @@ class Index:
     :ivar version: A number that rises with each change.
     :ivar counts: How many listings there are, by protocol.
     :ivar players: The players in all of them.
-    :ivar changed: Told an id, and its listing before and after.
-    :ivar fates: Told an id and its listing when it comes or goes, why it went, and
-        whether that was this node's doing.
+    :ivar changed: The subscribers of ``subscribe``.
+    :ivar fates: The subscribers of ``subscribe_to_fates``.
     """
 
     def __init__(self) -> None:
@@ -27,10 +26,6 @@ class Index:
         self.fates: Subscribers[[int, Listing, Reason | None, bool]] = Subscribers()
         # Games are in lower case. The inner dicts are sets that remember their order.
         self._by_game: dict[bytes, dict[int, None]] = {}
-
-    def ids(self, game: bytes) -> list[int]:
-        """Return the ids of one game's listings."""
-        return list(self._by_game.get(game.lower(), ()))
 
     def change(self, id: int, before: Listing | None, after: Listing | None) -> None:
         """Add, replace or remove a listing, and tell the subscribers."""

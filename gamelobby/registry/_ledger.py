@@ -1,18 +1,10 @@
 """The registry's inner workings: every node's claims, and the listings they make."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from twisted.internet.interfaces import IReactorTime
 
-from gamelobby._guard import (
-    BANNED,
-    Ban,
-    Guard,
-    Patterns,
-    Ranges,
-    Reason,
-    to_number,
-)
+from gamelobby._guard import BANNED, Ban, Guard, Patterns, Reason, origin_of, to_number
 from gamelobby.registry import _reasons as reasons
 from gamelobby.registry._claims import HERE, Claim, Event, Slot
 from gamelobby.registry._index import Index
@@ -24,12 +16,12 @@ from gamelobby.registry._listing import (
     with_plain_details,
 )
 from gamelobby.registry._places import Places
-from gamelobby.registry._policy import Policy
-from gamelobby.registry._reasons import filled
-from gamelobby.tools import Deadlines, Subscribers
+from gamelobby.tools import Deadlines, Subscribers, cooperator
 
 # BomberClone reads an id as a signed 32-bit number.
 MAX_ID = 2**31 - 1
+# A new rule reaches this many listings at once, and the rest over the next turns.
+_AT_ONCE = 512
 
 
 class Ledger:
@@ -45,35 +37,34 @@ class Ledger:
     :ivar claim_changed: Told of each claim that is made or ended, with its slot.
     """
 
-    def __init__(self, clock: IReactorTime, guard: Guard) -> None:
+    def __init__(self, clock: IReactorTime, guard: Guard, index: Index) -> None:
         self.by_id: dict[int, Slot] = {}
         self.by_identity: dict[Identity, Slot] = {}
         self.hidden: set[int] = set()
         self.official: set[int] = set()
-        self.index = Index()
         self.places = Places(guard)
         self.next_id = 1
         self.claim_changed: Subscribers[[Slot, Claim, Event]] = Subscribers()
         self._clock = clock
         self._guard = guard
-        self._policy = Policy(guard, self.places)
+        self._index = index
+        self._work = cooperator(clock)
+        self._running = False
         self._deadlines: Deadlines[int] = Deadlines(clock, self._expire)
-        guard.bans.imposed.add(self._enforce_bans)
-        guard.games_changed.add(self._enforce_games)
+        guard.bans.imposed.add(lambda _: self._visit(self._enforce_bans))
+        guard.games_changed.add(lambda: self._visit(self._enforce_games))
         guard.hidden_names.applied.add(self._enforce_names)
 
     def start(self) -> None:
         """Drop what is overdue or against the settings, and expire claims on time."""
-        self._enforce_games()
-        self._enforce_bans(Ranges(self._guard.bans.configured.items()))
+        self._visit(self._enforce_games)
+        self._visit(self._enforce_bans)
+        self._running = True
         self._deadlines.start()
 
     def stop(self) -> None:
+        self._running = False
         self._deadlines.stop()
-
-    def slots(self, origin: str | None = None) -> list[Slot]:
-        """Return every slot, or one origin's."""
-        return list(self.by_id.values()) if origin is None else self.places.at(origin)
 
     def shown(self, id: int) -> Listing | None:
         """Return a listing, unless it is hidden or gone."""
@@ -94,12 +85,12 @@ class Ledger:
         ):
             self.refresh(slot, claim)
             return slot.id
-        if refusal := self._policy.refusal_of_game(claim):
+        if refusal := self._refusal_of_game(claim):
             game = self._guard.decode(listing.game)
-            self._policy.note(listing, refusal, game)
+            self._note(listing, refusal, game)
             # The server may have switched from a game that is allowed.
             if slot and (outdated := slot.claim(claim.node)):
-                self._end(slot, [outdated], Event.ENDED, filled(refusal, game))
+                self._end(slot, [outdated], refusal, game)
             return None
         if slot is None and not self._make_room(claim):
             return None
@@ -122,7 +113,7 @@ class Ledger:
         self._deadlines.set(slot.id, claim.deadline)
         changed = before.players != after.players or before.status != after.status
         if changed and slot.id not in self.hidden:
-            self.index.change(slot.id, before, after)
+            self._index.change(slot.id, before, after)
         self.claim_changed.tell(slot, claim, Event.MADE)
 
     def restore(self, id: int, claim: Claim) -> None:
@@ -140,11 +131,20 @@ class Ledger:
 
     def _make_room(self, claim: Claim) -> bool:
         """Say whether a new listing may enter, having displaced another if need be."""
-        admitted, rival = self._policy.admit(claim, len(self.by_id))
-        if rival:
-            outranked = claim.listing.verified and not rival.listing.verified
-            self._evict(rival, reasons.DISPLACED if outranked else reasons.CROWDED_OUT)
-        return admitted
+        listing = claim.listing
+        if ban := self._ban_on(listing):
+            self._note(listing, BANNED, ban.reason)
+            return False
+        match self.places.admit(claim, len(self.by_id)):
+            case Reason() as refusal:
+                held = len(self.places.at(origin_of(listing.host)))
+                self._note(listing, refusal, str(held))
+                return False
+            case Slot() as rival:
+                outranked = listing.verified and not rival.listing.verified
+                why = reasons.DISPLACED if outranked else reasons.CROWDED_OUT
+                self.remove(rival, why)
+        return True
 
     def _new_id(self) -> int:
         while True:
@@ -163,52 +163,50 @@ class Ledger:
 
     # Ending claims
 
-    def remove(self, slot: Slot, reason: Reason, detail: str = "") -> None:
-        """End every node's claim on a game."""
-        self._policy.note(slot.listing, reason, detail)
-        self._end(slot, slot.claims, Event.REMOVED, filled(reason, detail))
+    def remove(
+        self, slot: Slot, reason: Reason, detail: str = "", everywhere: bool = False
+    ) -> None:
+        """End every claim on a game. With *everywhere*, the other nodes do so too."""
+        self._note(slot.listing, reason, detail)
+        event = Event.REMOVED if everywhere else Event.ENDED
+        self._end(slot, slot.claims, reason, detail, event=event)
 
     def withdraw(self, slot: Slot, reason: Reason | None, detail: str = "") -> None:
         """End this node's claim, if it has one. Only a *reason* is told at /why."""
         if claim := slot.claim():
             if reason:
-                self._policy.note(slot.listing, reason, detail)
-            reason = filled(reason or reasons.WITHDRAWN, detail)
-            self._end(slot, [claim], Event.ENDED, reason)
+                self._note(slot.listing, reason, detail)
+            self._end(slot, [claim], reason or reasons.WITHDRAWN, detail)
 
     def forget(self, slot: Slot, claim: Claim) -> None:
         """End a claim on another node's word."""
         if len(slot.claims) == 1:
-            self._policy.note(slot.listing, reasons.REMOVED_ELSEWHERE)
-        self._end(slot, [claim], Event.ENDED, reasons.REMOVED_ELSEWHERE, local=False)
-
-    def _evict(self, slot: Slot, reason: Reason, detail: str = "") -> None:
-        """Remove a listing for a reason that need not hold on other nodes."""
-        self._policy.note(slot.listing, reason, detail)
-        self._end(slot, slot.claims, Event.ENDED, filled(reason, detail))
+            self._note(slot.listing, reasons.REMOVED_ELSEWHERE)
+        self._end(slot, [claim], reasons.REMOVED_ELSEWHERE, local=False)
 
     def _expire(self, id: int) -> None:
         slot = self.by_id[id]
         first = min(slot.claims, key=lambda claim: claim.deadline)
         if len(slot.claims) == 1:
             ago = self._clock.seconds() - first.heard
-            self._policy.note(slot.listing, reasons.EXPIRED, ago=ago)
-        self._end(slot, [first], Event.ENDED, reasons.EXPIRED, first.node == HERE)
+            self._note(slot.listing, reasons.EXPIRED, ago=ago)
+        self._end(slot, [first], reasons.EXPIRED, local=first.node == HERE)
 
     def _end(
         self,
         slot: Slot,
         claims: Iterable[Claim],
-        event: Event,
         reason: Reason,
+        detail: str = "",
         local: bool = True,
+        event: Event = Event.ENDED,
     ) -> None:
         ended = {claim.node: claim for claim in claims}
         slot.claims = tuple(each for each in slot.claims if each.node not in ended)
         if slot.claims:
             self._settle(slot, local)
         else:
-            self._delete(slot, reason, local)
+            self._delete(slot, reasons.filled(reason, detail), local)
         for claim in ended.values():
             self.claim_changed.tell(slot, claim, event)
 
@@ -220,29 +218,53 @@ class Ledger:
         self.hidden.discard(id)
         self.official.discard(id)
         if shown:
-            self.index.change(id, shown, None)
-            self.index.fates.tell(id, shown, reason, local)
+            self._index.change(id, shown, None)
+            self._index.fates.tell(id, shown, reason, local)
+
+    def _note(
+        self, listing: Listing, reason: Reason, detail: str = "", ago: float = 0
+    ) -> None:
+        """Record for ``/why`` the fate of a game, last heard *ago* seconds back."""
+        protocol, host, port, key = identity(listing)
+        source = origin_of(host), protocol, port, "announcement"
+        self._guard.refusals.note(*source, reason, detail, ago, key, listing.name)
 
     # Following the operator's rules
 
-    def _enforce_games(self) -> None:
-        for slot in self.slots():
-            if refusal := self._policy.refusal_of_game(slot.claims[0]):
-                self._evict(slot, refusal, self._guard.decode(slot.listing.game))
-            elif self._mark(slot):
-                self.places.recount(slot)
-                self._show(slot, self.shown(slot.id), local=True)
+    def _visit(self, enforce: Callable[[Slot], object]) -> None:
+        """Apply a rule to every slot. While the server runs, that holds up no tick."""
+        slots = list(self.by_id.values())
+        at_once = _AT_ONCE if self._running else len(slots)
+        for slot in slots[:at_once]:
+            enforce(slot)
+        if rest := slots[at_once:]:
+            steps = (enforce(x) if x.claims and self._running else None for x in rest)
+            self._work.coiterate(steps)
+
+    def _refusal_of_game(self, claim: Claim) -> Reason | None:
+        guard, game = self._guard, claim.listing.game
+        if guard.allows(game) or claim.hosted:
+            return None
+        return reasons.DENIED if guard.denies(game) else reasons.NOT_ALLOWED
+
+    def _enforce_games(self, slot: Slot) -> None:
+        if refusal := self._refusal_of_game(slot.claims[0]):
+            self.remove(slot, refusal, self._guard.decode(slot.listing.game))
+        elif self._mark(slot):
+            self.places.recount(slot)
+            self._show(slot, self.shown(slot.id), local=True)
 
     def _enforce_names(self, added: list[str], ended: list[str]) -> None:
         """Try only the new patterns on what is shown."""
-        if ended:
-            for slot in [self.by_id[id] for id in sorted(self.hidden)]:
-                self._show(slot, None, local=True)
-        if added:
-            patterns, decode = Patterns(added), self._guard.decode
-            for slot in self.slots():
-                if patterns.find(decode(slot.listing.name)):
-                    self._show(slot, self.shown(slot.id), local=True)
+        patterns, decode = Patterns(added), self._guard.decode
+
+        def enforce(slot: Slot) -> None:
+            shown = self.shown(slot.id)
+            is_caught = shown and added and patterns.find(decode(shown.name))
+            if is_caught or (ended and not shown):
+                self._show(slot, shown, local=True)
+
+        self._visit(enforce)
 
     def _mark(self, slot: Slot) -> bool:
         """Note whether a listing is official. Say whether that is a change."""
@@ -252,12 +274,14 @@ class Ledger:
         self.official ^= {slot.id}
         return True
 
-    def _enforce_bans(self, bans: Ranges[Ban]) -> None:
-        for slot in self.slots() if bans else ():
-            host = slot.listing.host
-            if ban := host and bans.find(to_number(host)):
-                is_shared = self._guard.bans.get(ban.network) is ban
-                (self.remove if is_shared else self._evict)(slot, BANNED, ban.reason)
+    def _ban_on(self, listing: Listing) -> Ban | None:
+        host = listing.host
+        return self._guard.bans.covering(to_number(host)) if host else None
+
+    def _enforce_bans(self, slot: Slot) -> None:
+        if ban := self._ban_on(slot.listing):
+            is_shared = self._guard.bans.get(ban.network) is ban
+            self.remove(slot, BANNED, ban.reason, everywhere=is_shared)
 
     # Deciding what the lists show
 
@@ -274,13 +298,15 @@ class Ledger:
         self, slot: Slot, before: Listing | None, local: bool, news: bool = True
     ) -> None:
         """Show or hide a slot's listing, where the lists have shown *before*."""
-        if hiding := self._policy.hiding(slot.listing):
+        is_private = slot.listing.hidden
+        if is_private or self._guard.hides(slot.listing.name):
             self.hidden.add(slot.id)
             if before:
-                self.index.change(slot.id, before, None)
-                self.index.fates.tell(slot.id, slot.listing, hiding, local)
+                hiding = reasons.PRIVATE_GAME if is_private else reasons.HIDDEN_NAME
+                self._index.change(slot.id, before, None)
+                self._index.fates.tell(slot.id, slot.listing, hiding, local)
         else:
             self.hidden.discard(slot.id)
-            self.index.change(slot.id, before, slot.listing)
+            self._index.change(slot.id, before, slot.listing)
             if news and not before:
-                self.index.fates.tell(slot.id, slot.listing, None, local)
+                self._index.fates.tell(slot.id, slot.listing, None, local)

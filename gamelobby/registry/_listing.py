@@ -39,7 +39,7 @@ class Listing:
     verified: bool = False
     #: Kept, and counted against quotas, but on no list.
     hidden: bool = False
-    #: Further facts, for anyone to read. What JSON cannot hold becomes text.
+    #: Further facts, for anyone to read. A value of another type becomes text.
     details: Mapping[str, Detail] = _NO_DETAILS
     #: The protocol's own notes: saved and shared with other nodes, never shown.
     data: bytes = b""
@@ -65,23 +65,14 @@ def with_plain_details(listing: Listing, decode: Callable[[bytes], str]) -> List
     """Return *listing* with details that JSON can hold."""
     for key, value in listing.details.items():
         if type(key) is not str or type(value) not in (str, int, bool):
-            return attrs.evolve(listing, details=_plain(listing.details, decode))
+            plain = {str(k): _plain(v, decode) for k, v in listing.details.items()}
+            return attrs.evolve(listing, details=plain)
     return listing
 
 
-def _plain(value: Any, decode: Callable[[bytes], str], depth: int = 8) -> Any:
-    match value:
-        case None | str() | int():
-            return value
-        case float() if math.isfinite(value):
-            return value
-        case bytes() | bytearray():
-            return decode(bytes(value))
-        case Mapping() if depth:
-            return {
-                str(_plain(key, decode, 0)): _plain(each, decode, depth - 1)
-                for key, each in value.items()
-            }
-        case list() | tuple() | set() | frozenset() if depth:
-            return [_plain(each, decode, depth - 1) for each in value]
-    return str(value)
+def _plain(value: object, decode: Callable[[bytes], str]) -> Any:
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, float) and math.isfinite(value):
+        return float(value)
+    return decode(value) if isinstance(value, bytes) else str(value)

@@ -1,8 +1,14 @@
-"""Who holds the list's places, and who gives one up when there is no room."""
+"""The limits on listings: who gets a place, and who gives one up for it."""
 
-from gamelobby._guard import HOSTED, Guard, origin_of
-from gamelobby.registry._claims import Slot
+from gamelobby._guard import HOSTED, Guard, Reason, origin_of
+from gamelobby.registry._claims import HERE, Claim, Slot
+from gamelobby.registry._listing import Listing, identity
+from gamelobby.registry._reasons import FULL, QUOTA
 from gamelobby.tools import Shares
+
+# The listings that one official port may have in spite of the limits. There is a
+# bound because OGC can be forged, and each name would be another listing.
+_OFFICIAL_PLACES = 8
 
 
 class Places:
@@ -27,10 +33,6 @@ class Places:
         """Return an origin's slots, oldest first."""
         return list(self._by_origin.get(origin, ()))
 
-    def held_by(self, origin: str) -> int:
-        """Return how many slots an origin has."""
-        return len(self._by_origin.get(origin, ()))
-
     def add(self, slot: Slot) -> None:
         self._by_origin.setdefault(origin_of(slot.listing.host), []).append(slot)
         self.recount(slot)
@@ -45,7 +47,7 @@ class Places:
 
     def recount(self, slot: Slot) -> None:
         """Note whether a slot may give way, after its listing or the rules changed."""
-        listing, safe = slot.listing, self._is_safe(slot)
+        listing, safe = slot.listing, self._is_safe(slot.listing)
         if safe or listing.verified:
             self._unverified.pop(slot, None)
         else:
@@ -53,8 +55,8 @@ class Places:
         exempt = safe or self._guard.verdict(listing.host).trusted
         self._count(slot, None if exempt else self._shares[bool(listing.verified)])
 
-    def _is_safe(self, slot: Slot) -> bool:
-        host, port = slot.listing.host, slot.listing.port
+    def _is_safe(self, listing: Listing) -> bool:
+        host, port = listing.host, listing.port
         return host == HOSTED or self._guard.is_official(host, port)
 
     def _count(self, slot: Slot, shares: Shares | None) -> None:
@@ -66,24 +68,43 @@ class Places:
                 shares.add(origin)
             slot.counted_in = shares
 
-    def rival_at(self, origin: str, verified: bool) -> Slot | None:
-        """Return the slot that gives way to a newcomer whose quota is used up."""
-        return self._oldest(origin, verified=False) if verified else None
+    def admit(self, claim: Claim, listed: int) -> Reason | Slot | None:
+        """
+        Judge a new listing, while there are *listed* others. Return why it is refused,
+        or the slot that must make room for it, or ``None`` if there is room.
+        """
+        listing, limits = claim.listing, self._guard.settings
+        origin, verified = origin_of(listing.host), bool(listing.verified)
+        held = self._by_origin.get(origin, ())
+        if self._is_safe(listing):
+            port = identity(listing)[:3]
+            on_port = sum(identity(slot.listing)[:3] == port for slot in held)
+            if listing.host == HOSTED or on_port < _OFFICIAL_PLACES:
+                return None
+        # Another node's claim has met its quota there.
+        is_over = claim.node == HERE and len(held) >= limits.max_address_listings
+        if is_over and not self._guard.verdict(listing.host).trusted:
+            return (verified and self._oldest(origin, verified=False)) or QUOTA
+        if listed >= limits.max_listings:
+            return self._rival(len(held), verified) or FULL
+        return None
 
-    def rival(self, origin: str, verified: bool) -> Slot | None:
-        """Return the slot that gives way to a newcomer when the list is full."""
+    def _rival(self, held: int, verified: bool) -> Slot | None:
+        """Return the slot that gives way to a newcomer whose origin has *held*."""
         if verified and self._unverified:
             if self._shares[False].total:
                 return self._oldest(self._shares[False].greediest(), verified=False)
             return next(iter(self._unverified))
         shares = self._shares[verified]
         # The rival must be left with as many as the newcomer's origin will have.
-        if shares.total and shares[shares.greediest()] >= self.held_by(origin) + 2:
+        if shares.total and shares[shares.greediest()] >= held + 2:
             return self._oldest(shares.greediest(), verified)
         return None
 
     def _oldest(self, origin: str, verified: bool) -> Slot | None:
         for slot in self._by_origin.get(origin, ()):
-            if bool(slot.listing.verified) == verified and not self._is_safe(slot):
+            if bool(slot.listing.verified) == verified and not self._is_safe(
+                slot.listing
+            ):
                 return slot
         return None

@@ -1,6 +1,5 @@
 """The registry, as the protocols and the pages use it."""
 
-from collections import Counter
 from collections.abc import Callable
 from itertools import filterfalse
 
@@ -17,13 +16,14 @@ from gamelobby._guard import (
     within,
 )
 from gamelobby.registry._claims import HERE, Claim
+from gamelobby.registry._index import Index
 from gamelobby.registry._ledger import Ledger
 from gamelobby.registry._listing import Listing, capped
 from gamelobby.registry._reasons import SIGNED_OFF
 from gamelobby.text import name_key
 
 
-class Registry(Service):
+class Registry(Index, Service):
     """
     The list of games that all protocols share. :class:`.IRegistry` describes most of
     its methods.
@@ -37,10 +37,11 @@ class Registry(Service):
     """
 
     def __init__(self, clock: IReactorTime, guard: Guard | None = None) -> None:
+        Index.__init__(self)
         self._clock = clock
         self._guard = guard or Guard(clock, GuardSettings())
         # The saver and the cluster work on the ledger. It is not public.
-        self.ledger = Ledger(clock, self._guard)
+        self.ledger = Ledger(clock, self._guard, self)
         self._by_id = self.ledger.by_id
 
     def startService(self) -> None:
@@ -52,21 +53,6 @@ class Registry(Service):
         self.ledger.stop()
 
     # Reading
-
-    @property
-    def version(self) -> int:
-        """A number that rises with each change that a list could show."""
-        return self.ledger.index.version
-
-    @property
-    def counts(self) -> Counter[str]:
-        """How many listings are shown, by protocol."""
-        return self.ledger.index.counts
-
-    @property
-    def players(self) -> int:
-        """How many players are in the listings that are shown."""
-        return self.ledger.index.players
 
     def __len__(self) -> int:
         """Return how many listings there are, hidden ones included."""
@@ -95,7 +81,7 @@ class Registry(Service):
     def ids(self, game: bytes | None = None) -> list[int]:
         if game is None:
             return list(filterfalse(self.ledger.hidden.__contains__, self._by_id))
-        return self.ledger.index.ids(game)
+        return list(self._by_game.get(game.lower(), ()))
 
     def all_ids(self) -> list[int]:
         """Return every id, hidden ones included."""
@@ -130,7 +116,7 @@ class Registry(Service):
     def subscribe(
         self, subscriber: Callable[[int, Listing | None, Listing | None], object]
     ) -> Callable[[], None]:
-        return self.ledger.index.changed.add(subscriber)
+        return self.changed.add(subscriber)
 
     def subscribe_to_fates(
         self, subscriber: Callable[[int, Listing, Reason | None, bool], object]
@@ -145,7 +131,7 @@ class Registry(Service):
 
         Return a function that ends the subscription.
         """
-        return self.ledger.index.fates.add(subscriber)
+        return self.fates.add(subscriber)
 
     # Trying a rule without making it
 
@@ -189,7 +175,7 @@ class Registry(Service):
 
     def remove(self, id: int, reason: Reason | None = None, detail: str = "") -> None:
         if slot := self._by_id.get(id):
-            self.ledger.remove(slot, reason or SIGNED_OFF, detail)
+            self.ledger.remove(slot, reason or SIGNED_OFF, detail, everywhere=True)
 
     def withdraw(self, id: int, reason: Reason | None = None, detail: str = "") -> None:
         if slot := self._by_id.get(id):

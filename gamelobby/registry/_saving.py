@@ -4,11 +4,12 @@ import sys
 from random import Random
 from typing import Any
 
+import msgspec
 from twisted.application.service import Service
 from twisted.internet.interfaces import IReactorTime
 
 from gamelobby._guard import HOSTED, Entry, Guard, Table
-from gamelobby._store import Store
+from gamelobby._store import Store, Stored
 from gamelobby.registry._claims import HERE, Claim, Event, Slot
 from gamelobby.registry._format import from_json, to_json
 from gamelobby.registry._ledger import MAX_ID, Ledger
@@ -92,12 +93,14 @@ class Saver(Service):
             self._save_id(_ID_RESERVE)
 
 
-def _encode(claim: Claim) -> object:
-    return {
+def _encode(claim: Claim) -> Stored:
+    # Nearly all that is saved is listings, and msgspec takes an eighth of json's time.
+    fields = {
         "node": "" if claim.node == HERE else claim.node,
         "lifetime": claim.deadline - claim.heard,
         "listing": to_json(claim.listing),
     }
+    return Stored(msgspec.json.encode(fields).decode())
 
 
 def _save_table(store: Store, kind: str, table: Table[Any]) -> None:

@@ -5,6 +5,7 @@ import json
 import pytest
 from twisted.internet.defer import Deferred, gatherResults
 
+from gamelobby._cluster._record import RedisClock
 from gamelobby._guard import Ban, Invitation, Rule, parse_network
 from gamelobby.errors import ConfigError
 from tests.cluster.nodes import EXPIRY, ROUND, Node
@@ -127,6 +128,22 @@ def test_setting_the_clock_of_redis_changes_no_outcome(net, redis, nodes, step):
     assert [node.rules() for node in nodes] == [{}] * 3
 
 
+def test_quicker_answers_from_redis_do_not_stamp_a_game_anew():
+    clock = RedisClock(now=lambda: 10, wall=lambda: 0)
+    clock.correct(1000.019, asked=9.98)
+    stamp = clock.to_redis(5)
+    clock.correct(1000.02, asked=9.999)
+    assert clock.to_redis(5) == stamp
+    clock.correct(1000.2, asked=9.999)
+    assert clock.to_redis(10) == pytest.approx(1000.2, abs=0.001)
+
+
+def test_a_node_with_no_address_says_what_it_cannot_share(net, redis, log):
+    net.serve("--redis=redis://localhost")
+    (line,) = log.containing("--public-address or --interface")
+    assert "codes" in line
+
+
 def test_an_unban_outlives_a_restart_and_an_empty_redis(net, redis, nodes):
     a, b, c = nodes
     a.admin("ban", HOST)
@@ -169,7 +186,7 @@ def test_invitations_and_their_moderators_names_are_shared(net, nodes):
     net.advance(1)
     assert b.guard.invitations.find("f00d") == invitation
     assert [*b.guard.hidden_names, *b.guard.bans] == [rule, ban]
-    b.guard.invitations.withdraw("zoe")
+    b.guard.invitations.lift("zoe")
     net.advance(1)
     assert a.guard.invitations.find("f00d") is None
 

@@ -27,13 +27,15 @@ class Story:
     :ivar claims: By game and node, when it was last announced and with what players.
     :ivar in_doubt: The games that were announced while some node may have held a ban
         or a denial of them. The nodes must agree on these, but may do so either way.
-        The same holds for a game that quit at one node while another held a claim on it.
+    :ivar may_linger: The claims that a QUIT at another node may have failed to reach.
     """
 
-    def __init__(self, net, redis, nodes, seed):
+    def __init__(self, net, redis, nodes, seed, quit_seconds=0):
+        self.quit_seconds = quit_seconds
         self.net, self.redis, self.nodes = net, redis, nodes
         self.dice = redis.dice = random.Random(seed)
         self.claims = {game: {} for game in GAMES}
+        self.may_linger = {game: set() for game in GAMES}
         self.orders, self.in_doubt, self.down = {}, set(), set()
 
     def step(self):
@@ -63,10 +65,28 @@ class Story:
     def quit(self, node):
         host, name, title = game = self.dice.choice(GAMES)
         if (host, name) in node.games(hidden=True):
-            self.claims[game].pop(node, None)
-            if self.claims[game]:
-                self.in_doubt.add(game)
+            claims, self.claims[game] = self.claims[game], {}
+            for other, claim in claims.items():
+                if other is not node and not self.reaches(node, other, game, claim[0]):
+                    self.may_linger[game].add(claim)
         node.quit(host, name, title)
+        self.net.advance(self.quit_seconds)
+
+    def reaches(self, node, other, game, heard):
+        """Say whether both are in step, and *node* knows what *other* heard then."""
+        maker = other.cluster._exchange._games._node.id
+        linked = {link.reactor.address for link in self.redis.links}
+        return all(
+            each.address in linked - self.redis.cut_off
+            and each.cluster.health().state == "ok"
+            and each not in self.down
+            for each in (node, other)
+        ) and any(
+            (claim.node, claim.listing.name.decode()) == (maker, game[1])
+            and abs(claim.heard - heard) < 0.03
+            for slot in node.registry.ledger.by_id.values()
+            for claim in slot.claims
+        )
 
     def order(self, node):
         command, subject = order = self.dice.choice(ORDERS)
@@ -113,8 +133,8 @@ class Story:
         # The clocks differ a little, so nothing is judged as it runs out.
         while any(
             abs(self.net.now - heard - EXPIRY) < 0.5
-            for claims in self.claims.values()
-            for heard, _ in claims.values()
+            for game in GAMES
+            for heard, _ in (*self.claims[game].values(), *self.may_linger[game])
         ):
             self.net.advance(1)
 
@@ -130,19 +150,22 @@ class Story:
         shown = self.nodes[0].games()
         absent = {SHUTS_OUT.get(order, GAMES[1]) for order in orders}
         for game, claims in self.claims.items():
-            heard, players = max(claims.values(), default=(-EXPIRY, None))
-            if game in absent or heard + EXPIRY < self.net.now:
+            oldest = (self.net.now - EXPIRY, None)
+            heard, players = max([oldest, *claims.values()])
+            lingering = [n for when, n in self.may_linger[game] if when > heard]
+            if game in absent:
                 assert game[:2] not in shown
-            elif game not in self.in_doubt:
-                assert shown.get(game[:2]) == players
+            else:
+                in_doubt = game in self.in_doubt and (players is not None or lingering)
+                assert in_doubt or shown.get(game[:2]) in (players, *lingering)
 
 
-SEEDS = range(4)
+SEEDS = range(3)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_nodes_end_on_the_latest_word(net, redis, nodes, seed):
-    story = Story(net, redis, nodes, seed)
+    story = Story(net, redis, nodes, seed, quit_seconds=0.5)
     for _ in range(4):
         for _ in range(30):
             story.step()

@@ -106,11 +106,11 @@ def test_a_reload_costs_rules_plus_listings(monkeypatch):
     it, tried, passes = Setup(), [], []
     for n in range(200):
         it.publish(n)
-    matches, slots = _patterns._Pattern.matches, it.registry.ledger.slots
+    matches, visit = _patterns._Pattern.matches, it.registry.ledger._visit
     monkeypatch.setattr(
         _patterns._Pattern, "matches", lambda p, key: tried.append(p) or matches(p, key)
     )
-    it.registry.ledger.slots = lambda: passes.append(1) or slots()
+    it.registry.ledger._visit = lambda rule: passes.append(1) or visit(rule)
     it.reload(
         ban=tuple(parse_network(f"100.{n}.0.1") for n in range(200)),
         hide_name=(*(f"*word{n}*" for n in range(200)), "*me 199"),
@@ -119,6 +119,33 @@ def test_a_reload_costs_rules_plus_listings(monkeypatch):
     tried.clear()
     it.guard.hidden_names.add(Rule("?", 0))
     assert {pattern.text for pattern in tried} == {"?"}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"hide_name": ("game *",)},
+        {"deny_game": ("Tetris",)},
+        {"ban": (parse_network("100.1.0.0/16"),)},
+    ],
+)
+def test_a_rule_goes_through_a_long_list_over_several_turns(rule):
+    it = Setup()
+    ids = [it.publish(n) for n in range(600)]
+    it.reload(**rule)
+    assert it.registry.ids() == ids[512:]
+    it.registry.remove(ids[-1])
+    it.clock.advance(0)
+    assert it.registry.ids() == [] and len(it.changes) == 1200
+
+
+def test_a_rule_that_is_lifted_before_it_reaches_a_listing_spares_it():
+    it = Setup()
+    ids = [it.publish(n) for n in range(600)]
+    it.reload(hide_name=("game *",), ban=(parse_network("100.1.2.0/24"),))
+    it.reload()
+    it.clock.advance(0)
+    assert it.registry.ids() == ids
 
 
 def test_a_rule_can_be_tried_without_being_made():
@@ -236,7 +263,7 @@ def test_a_player_count_is_capped_at_its_limit(limit, shown):
 
 def test_odd_details_become_what_json_can_hold():
     it = Setup()
-    odd = {"map": b"caf\xc3\xa9", 1: float("nan"), "teams": (b"a", None), "z": 1j}
+    odd = {"map": b"caf\xc3\xa9", 1: float("nan"), "teams": (1, 2), "z": 0.5}
     game = it.registry.get(it.publish(details=odd))
-    assert game.details == {"map": "café", "1": "nan", "teams": ["a", None], "z": "1j"}
+    assert game.details == {"map": "café", "1": "nan", "teams": "(1, 2)", "z": 0.5}
     assert from_json(json.loads(json.dumps(to_json(game), allow_nan=False))) == game
