@@ -101,6 +101,8 @@ class IRoomWorld(Interface):
         Optionally, an attrs class of :func:`~gamelobby.config.setting` fields, as an
         attribute of the world's class. They become the table ``[world]``, the flags
         ``--world-KEY`` and :attr:`Room.settings`.
+    ``configure(settings)``
+        Optionally, is given those before ``prepare``, and after each reload.
     """
 
     name: str = Attribute("Its name for ``--potato-world``.")
@@ -116,10 +118,10 @@ class Identity:
     """
     Who a guest is, as the world's ``identify`` found.
 
-    :ivar key: What tells her from everyone else, such as an account's id. A guest with
+    :ivar key: What tells it from everyone else, such as an account's id. A guest with
         the key of one who has a seat takes that seat over.
-    :ivar nick: Her nick, in place of the one that she asked for.
-    :ivar data: Anything that the world wants to keep with her.
+    :ivar nick: Its nick, in place of the one that it asked for.
+    :ivar data: Anything that the world wants to keep with it.
     """
 
     key: Hashable
@@ -146,6 +148,7 @@ class Guest:
     Someone who has a seat in a room, or asks for one. It is always up to date.
 
     It is one object from ``identify`` to ``exit``, and keeps any attribute of your own.
+    A program that takes its seat over changes only its ``identity``.
     """
 
     def __init__(self, seat: _Seat) -> None:

@@ -8,7 +8,7 @@ from gamelobby.tools import Shares
 MAX_BACKLOG = 2**20
 MAX_TOTAL_BACKLOG = 32 * 2**20
 # Each record counts for more than its length, so that tiny ones are bounded too.
-_RECORD_OVERHEAD = 48
+RECORD_OVERHEAD = 64
 
 
 class Outbox:
@@ -17,12 +17,13 @@ class Outbox:
 
     :param backlogs: The size of each outbox that shares the total bound with this one.
     :ivar records: The queue, for its user to look at.
+    :ivar moved: Set whenever a record is taken from it.
     :ivar overflowed: Whether it was thrown away. Only a last record may then be added.
     """
 
     def __init__(self, backlogs: Shares) -> None:
         self.records: deque[bytes] = deque()
-        self.overflowed = False
+        self.moved = self.overflowed = False
         self._backlogs = backlogs
         self._closed = False
 
@@ -47,8 +48,8 @@ class Outbox:
             self._closed = True
 
     def pop(self) -> bytes:
-        record = self.records.popleft()
-        self._backlogs.add(self, -len(record) - _RECORD_OVERHEAD)
+        record, self.moved = self.records.popleft(), True
+        self._backlogs.add(self, -len(record) - RECORD_OVERHEAD)
         return record
 
     def discard(self) -> None:
@@ -59,4 +60,4 @@ class Outbox:
 
     def _append(self, record: bytes) -> None:
         self.records.append(record)
-        self._backlogs.add(self, len(record) + _RECORD_OVERHEAD)
+        self._backlogs.add(self, len(record) + RECORD_OVERHEAD)

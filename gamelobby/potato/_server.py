@@ -67,7 +67,7 @@ class PotatoServer(DatagramServer[bytes]):
     @property
     def rooms(self) -> list[Room]:
         """The open rooms, private ones included, oldest first."""
-        return [room.view for room in self._rooms]
+        return [room.face for room in self._rooms]
 
     def describe_rooms(self) -> Mapping[str, Any]:
         """Return the public rooms, as ``/api/rooms`` gives them."""
@@ -92,6 +92,7 @@ class PotatoServer(DatagramServer[bytes]):
         self._stop_hearing_rules = lobby.subscribe_to_rules(
             self._door.enforce_hidden_names
         )
+        self._game.world.configure(self._game.settings.world_settings)
         self._game.world.prepare(lobby.reactor)
         self._publisher.start(self.transport.getHost().port)
 

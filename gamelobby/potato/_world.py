@@ -44,6 +44,7 @@ class AdaptedWorld:
     web: Path | None
     bundled_levels: Path | None
     load: Callable[[Any], Any] | None
+    configure: Callable[[Any], object]
     prepare: Callable[[Any], object]
     identify: Callable[[Guest], Any] | None
     open: Callable[[Room], RoomHandler]
@@ -84,6 +85,7 @@ def _adapted(world: Any) -> AdaptedWorld:
         web=_folder(world, "web"),
         bundled_levels=_folder(world, "bundled_levels"),
         load=getattr(world, "load", None),
+        configure=getattr(world, "configure", ignore),
         prepare=getattr(world, "prepare", ignore),
         identify=getattr(world, "identify", None),
         open=lambda room: _open(world, room),

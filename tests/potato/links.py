@@ -21,7 +21,7 @@ from gamelobby.potato import _records as records
 from gamelobby.potato import _wire as wire
 from gamelobby.potato._player._loading import Loader
 from gamelobby.potato._player._news import State
-from gamelobby.potato._player._plain import PlainLink
+from gamelobby.potato._player._plain import PlainClient
 from gamelobby.potato._session import ClientHandshake
 from tests.potato.raw import CONNECT, Raw, frame, pong
 
@@ -72,7 +72,7 @@ def _plain(net, host, server, nick, fields):
         socket.close()
         raise Disconnected(answer.reason)
     accept = records.Accept(answer.id, answer.nick, answer.room)
-    return socket, PlainLink(host, socket, accept, 20, None), accept
+    return socket, PlainClient(host, socket, accept, 20, None), accept
 
 
 def _websocket(net, host, server, nick, fields):

@@ -1,4 +1,3 @@
-
 import pytest
 from twisted.internet.task import deferLater
 

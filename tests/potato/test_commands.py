@@ -6,7 +6,6 @@ from gamelobby import potato
 from gamelobby.errors import CommandError, Disconnected
 from gamelobby.levels import LevelCache
 from gamelobby.lobby import Lobby
-from gamelobby.net import SimulatedSockets
 from tests.potato.arena import Arena, health, play
 from tests.potato.raw import CONNECT, QUIT, Raw, frame
 from tests.support import fill, games, reasons
@@ -107,7 +106,7 @@ def test_a_forged_client_does_not_hold_up_a_drain(net, server):
 
 def test_the_server_runs_on_a_plain_port_of_ones_own(net, tmp_path):
     host = net.host()
-    lobby = Lobby(host, tmp_path, sockets=SimulatedSockets(host))
+    lobby = Lobby(host, tmp_path, sockets=host.sockets)
     game = potato.PotatoServer(lobby, world=Arena())
     lobby.startService()
     port = host.listenUDP(4000, game)

@@ -172,7 +172,7 @@ def test_nothing_unsealed_ends_a_session_that_is_hearing_from_its_server(net, se
     net.intercept = lambda datagram: seen.append(datagram)
     ada = play(net, server)
     last = next(each for each in reversed(seen) if each.data[0] == 0x81)
-    for forged in (b"\x82" + last.data[1:9], frame(QUIT, b"forged")):
+    for forged in (b"\x82" + last.data[1:9], frame(QUIT, b"forged"), last.data[:12]):
         net._links.send(forged, last.source, last.destination)
     net.advance(1)
     assert ada.playing

@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.potato.arena import Arena, Handler, play
-from tests.potato.links import RELIABLE
+from gamelobby.errors import Disconnected
+from tests.potato.arena import Arena, Handler, Match, play
+from tests.potato.links import RELIABLE, WebSocket
 from tests.potato.raw import PING, Raw, frame
 from tests.support import metrics
 
@@ -112,3 +113,84 @@ def test_a_long_stall_shows_in_the_lateness_metric(net):
     net.advance(0.1)
     (line,) = (x for x in metrics(server).splitlines() if "lateness_seconds_sum" in x)
     assert float(line.split()[-1]) > 12
+
+
+def test_a_seat_that_is_taken_over_while_held_back_still_times_out(net):
+    server = serve(net)
+    old = WebSocket(net, server).play()
+    for _ in range(20):
+        old.send(b"\4" + bytes(16000))
+    net.advance(0.3)
+    new = WebSocket(net, server, old.host)
+    new.ask({"type": "connect", "ticket": old.accept["ticket"]})
+    new.transport.abortConnection()
+    net.advance(10)
+    assert server.rooms == []
+
+
+def test_one_address_cannot_open_every_room_with_odd_options(net):
+    class Modes(Handler):
+        def fits(self, guest):
+            return guest.options == self.room.options
+
+    server = net.serve("--potato-rooms=8", world=Arena(Modes))
+    for mode in "aba":
+        play(net, server, address="100.1.1.1", options={"mode": mode})
+    with pytest.raises(Disconnected, match="too many rooms for this address"):
+        play(net, server, address="100.1.1.1", options={"mode": "c"})
+
+
+def test_clients_that_never_acknowledge_cost_only_themselves(net):
+    server = serve(net, Chat)
+    ada, host = play(net, server), net.host()
+    deaf = [WebSocket(net, server, host).play(resume=30) for _ in range(7)]
+    for _ in range(14):
+        deaf[0].send(b"\4" + bytes(16000))
+    for _ in range(350):
+        ada.send(b"a" * 100)
+        net.advance(0.1)
+    assert ada.inbox.count(b"a" * 100) >= 349
+    assert list(server.rooms[0].guests) == [ada.id]
+
+
+def test_a_flooder_whose_messages_are_passed_on_later_gets_nobody_dropped(net):
+    class Batched(Handler):
+        def message(self, player, data):
+            self.room.call_later(0, self.room.broadcast, data)
+
+    server = serve(net, Batched)
+    victim, flooder = play(net, server, resume=60), play(net, server)
+    net.outage(victim, 25)
+    for _ in range(50):
+        flooder.send(bytes(16000))
+        flooder.send(bytes(16000))
+        net.advance(0.5)
+    net.run(victim.until_playing())
+
+
+@pytest.mark.parametrize(
+    ("seconds", "taken"), [(0, range(250, 400)), (0.05, range(2, 6))]
+)
+def test_inputs_take_only_their_share_of_time(net, log, seconds, taken):
+    class Slow(Match):
+        def control(self, player, data, count):
+            net._links.clock._now += seconds
+            super().control(player, data, count)
+
+    server = serve(net, type("Custom", (Handler,), {"start": lambda _, x: Slow(x)}))
+    socket = WebSocket(net, server).play()
+    for _ in range(60):
+        for _ in range(10):
+            socket.send(b"\3")
+        net.advance(1 / 60)
+    assert len(server.rooms[0].match.players[socket.id]) in taken
+    assert len(log.containing("50 ms in control")) == bool(seconds)
+
+
+def test_a_sender_who_is_being_slowed_is_not_away(net):
+    server = net.serve("--potato-rate=20", "--potato-timeout=2", world=Arena())
+    ada = play(net, server, link="websocket", resume=30)
+    for _ in range(2000):
+        ada.send(b"x")
+    net.until(lambda: len(ada.inbox) == 2000)
+    assert "away ada" not in server.rooms[0].handler.calls

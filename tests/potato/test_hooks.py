@@ -10,7 +10,7 @@ from twisted.internet.task import deferLater
 
 from gamelobby import potato
 from gamelobby.errors import ConfigError, Disconnected, GamelobbyError, Refused
-from tests.potato.arena import health, play
+from tests.potato.arena import ArenaSettings, health, play
 from tests.potato.links import RELIABLE, RawSession, WebSocket, join
 from tests.potato.raw import CONNECT, Raw, frame
 from tests.support import get
@@ -354,3 +354,29 @@ def test_pydoc_shows_every_member_that_an_author_uses():
         "resources(self",
     ]
     assert [word for word in words if word not in text] == []
+
+
+def test_health_recovers_from_one_strangers_option(net, log):
+    def open(self, room):
+        if "size" not in room.options:
+            raise Refused("give a size")
+        return Handler(room) if int(room.options["size"]) else None
+
+    server = serve(net, open=open)
+    with pytest.raises(Disconnected, match="the game failed"):
+        play(net, server, options={"size": "x"})
+    net.advance(2)
+    assert (health(net, server)["status"], len(log.take_errors())) == ("ok", 1)
+
+
+def test_a_world_is_given_its_settings_before_it_prepares(net):
+    calls = []
+    server = serve(
+        net,
+        "--world-goals=7",
+        settings=ArenaSettings,
+        configure=lambda self, settings: calls.append(settings.goals),
+        prepare=lambda self, reactor: calls.append("prepare"),
+    )
+    server.admin("reload")
+    assert calls == [7, "prepare", 7]

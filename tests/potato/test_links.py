@@ -247,3 +247,10 @@ def test_an_invitation_to_another_room_outranks_a_ticket(net, server, link):
         play(net, server, link=link, ticket=old.ticket, room=bob.room).room == bob.room
     )
     assert "another room" in ending(net, old) and len(server.rooms) == 1
+
+
+def test_a_new_private_room_outranks_a_ticket_for_a_public_one(net, server):
+    public = play(net, server)
+    private = play(net, server, ticket=public.ticket, room="*")
+    assert private.room != public.room
+    assert play(net, server, ticket=private.ticket, room="*").id == private.id

@@ -96,12 +96,10 @@ def test_a_player_is_not_sent_to_a_more_private_address(net, monkeypatch):
     assert private.rooms == []
 
 
-def test_made_up_tickets_are_no_way_to_try_codes(net, nodes):
-    a, b = nodes([], [])
-    code, host = play(net, b, room="*").room, net.host()
+def test_a_ticket_that_has_run_out_is_not_sent_to_a_draining_node(net, nodes):
+    a, b = nodes(["--potato-max-players=2"], [])
+    _, ada = play(net, a, "stays"), play(net, a)
+    net.run(ada.quit())
+    a.start_admin("drain")
     net.advance(1)
-    for guess in ["AAAAAA"] * 10 + [code]:
-        socket = WebSocket(net, a, host)
-        answer = socket.ask({"type": "connect", "ticket": guess}, wait=0.1)[0]
-        socket.send({"type": "quit"})
-    assert "too many wrong codes" in answer["reason"]
+    assert play(net, b, ticket=ada.ticket).room == b.rooms[0].code

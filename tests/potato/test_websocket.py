@@ -120,6 +120,8 @@ def test_a_visitor_is_known_by_its_true_address(net):
     [
         b"",
         b"\4message",
+        b"\3input",
+        {"type": "ack", "received": 0},
         b"[" * 16000,
         {"type": "ready", "round": 1},
         {"type": "connect", "nick": 7},
@@ -127,7 +129,7 @@ def test_a_visitor_is_known_by_its_true_address(net):
         {"type": "connect", "options": {"a": 1}},
         {"type": "connect", "options": {"a": "x" * 4096}},
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_wrong_request_is_answered_and_closed(net, server, first):
     socket = WebSocket(net, server)
@@ -149,14 +151,12 @@ def test_a_message_may_come_in_fragments(net, server):
     assert b"\4hello" in socket.ask(b"\3")
 
 
-def test_a_flood_of_inputs_is_slowed(net, server):
+def test_a_flood_of_frames_is_slowed(net, server):
     socket = WebSocket(net, server).play()
     for _ in range(3000):
         socket.send(b"\3")
-    net.advance(1)
-    assert 600 < len(server.rooms[0].match.players[socket.id]) < 900
-    net.advance(4)
-    assert len(server.rooms[0].match.players[socket.id]) == 3000
+    assert b"\4last" not in socket.ask(b"\4last", wait=4.5)
+    assert b"\4last" in socket.take(0.7)
 
 
 def test_a_client_that_never_reads_gets_no_queue_of_states_and_times_out(net, server):

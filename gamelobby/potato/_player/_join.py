@@ -16,9 +16,9 @@ from gamelobby.potato import _session as session
 from gamelobby.potato import _wire as wire
 from gamelobby.potato._player._loading import Loader
 from gamelobby.potato._player._news import News
-from gamelobby.potato._player._plain import PlainLink, send_quit
+from gamelobby.potato._player._plain import PlainClient, send_quit
 from gamelobby.potato._player._player import Player, disconnected
-from gamelobby.potato._player._session import SessionLink
+from gamelobby.potato._player._session import SessionClient
 
 _REPEAT_SECONDS = 0.5
 
@@ -116,7 +116,7 @@ async def _ask(
     request: records.Connect,
     rate: float,
     timeout: float,
-) -> tuple[PlainLink | SessionLink, News]:
+) -> tuple[PlainClient | SessionClient, News]:
     """Return a link to the socket's server, and its answer to *request*."""
     answers: list[News] = []
 
@@ -130,11 +130,11 @@ async def _ask(
             if request.options or request.room:
                 raise Disconnected("this server has no rooms and no sessions")
             accept = records.Accept(outcome.id, outcome.nick)
-            return PlainLink(reactor, socket, accept, rate, hear), accept
+            return PlainClient(reactor, socket, accept, rate, hear), accept
     except BaseException:
         send_quit(socket)
         raise
-    link = SessionLink(reactor, socket, outcome, rate, hear)
+    link = SessionClient(reactor, socket, outcome, rate, hear)
     socket.deliver = link.hear
     link.start(request)
     try:

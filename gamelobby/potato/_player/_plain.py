@@ -29,11 +29,11 @@ def send_quit(socket: ClientSocket[bytes]) -> None:
         socket.send(wire.encode(wire.Quit()))
 
 
-class PlainLink:
+class PlainClient:
     """
-    A link on which everything is repeated until it works.
+    The player's end of a link on which everything is repeated until it works.
 
-    It has the attributes of a :class:`SessionLink`.
+    It has the attributes of a :class:`SessionClient`.
     """
 
     def __init__(

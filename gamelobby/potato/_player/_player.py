@@ -23,8 +23,8 @@ from gamelobby.potato._player._news import (
     News,
     State,
 )
-from gamelobby.potato._player._plain import PlainLink
-from gamelobby.potato._player._session import SessionLink
+from gamelobby.potato._player._plain import PlainClient
+from gamelobby.potato._player._session import SessionClient
 from gamelobby.potato._player._smooth import History
 from gamelobby.text import printable
 from gamelobby.tools import Faults, Periodic
@@ -44,7 +44,7 @@ class Player:
         self,
         reactor: Any,
         socket: ClientSocket[bytes],
-        link: PlainLink | SessionLink,
+        link: PlainClient | SessionClient,
         accept: records.Accept,
         loader: Loader,
         on_state: Callable[[Any], object],
@@ -132,7 +132,7 @@ class Player:
     @property
     def has_session(self) -> bool:
         """Whether the server gave it a session, which :meth:`send` needs."""
-        return not isinstance(self._link, PlainLink)
+        return not isinstance(self._link, PlainClient)
 
     @property
     def rtt(self) -> float | None:
@@ -170,7 +170,7 @@ class Player:
         :raises ValueError: If *data* has more than 16 KiB.
         :raises GamelobbyError: If there is no session.
         """
-        if isinstance(self._link, PlainLink):
+        if isinstance(self._link, PlainClient):
             raise GamelobbyError("this game has no sessions, so it takes no messages")
         message = self._encoding.message(data)
         if not self._over and not self._link.send(message):

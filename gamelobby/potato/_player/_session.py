@@ -30,9 +30,9 @@ _LEAVING_SECONDS = 3
 _DOUBT_SECONDS = 3
 
 
-class SessionLink:
+class SessionClient:
     """
-    A link through a :class:`Channel`.
+    The player's end of a link, through a :class:`Channel`.
 
     :ivar tell: Is given the news.
     :ivar quiet: The seconds since the last sign of life. They are counted in chores,
@@ -122,7 +122,7 @@ class SessionLink:
     def _receive(self, datagram: bytes) -> None:
         channel, round = self._channel, self._channel.round
         try:
-            if (payload := channel.open(datagram)) is None:
+            if (payload := channel.open(session.checked(datagram))) is None:
                 return
             encoded = channel.receive(payload)
             state = State(*records.decode_state(encoded)) if encoded else None

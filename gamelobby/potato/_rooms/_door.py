@@ -16,11 +16,11 @@ from gamelobby.potato._link import Link, ignore
 from gamelobby.potato._records import Connect
 from gamelobby.potato._rooms import _reasons as reasons
 from gamelobby.potato._rooms._identities import IDENTIFY_SECONDS, Identities
-from gamelobby.potato._rooms._publisher import Publisher
+from gamelobby.potato._rooms._publisher import TICKET_START, Publisher
 from gamelobby.potato._rooms._reading import broke_protocol
 from gamelobby.potato._rooms._reasons import NotSeated
 from gamelobby.potato._rooms._room import LiveRoom
-from gamelobby.potato._rooms._rooms import CODE_LENGTH, Rooms, clean_code
+from gamelobby.potato._rooms._rooms import Rooms, clean_code
 from gamelobby.potato._rooms._round import level_record
 from gamelobby.potato._rooms._seat import Seat
 from gamelobby.potato._wire import NEW_PRIVATE_ROOM
@@ -33,7 +33,7 @@ _REQUEST_SECONDS = 10
 _ATTEMPTS, _ATTEMPTS_A_SECOND = 32, 4
 # It may give this many wrong codes or passwords at once, and then one in each interval.
 _GUESSES, _GUESS_SECONDS = 10, 6
-_TICKET_SECRET_BYTES = 16
+_TICKET_BYTES = 20
 # Another node may have a seat for a player whom this one turns away for these reasons.
 _NO_PLACE_HERE = (
     reasons.DRAINING,
@@ -81,7 +81,10 @@ class Door:
 
     def enter(self, link: Link, request: Connect, id: int = 0) -> None:
         """Seat a proven link, or send it away. *id* is one that :meth:`greet` gave."""
+        began = self.game.lobby.reactor.seconds()
         Deferred.fromCoroutine(self._enter(self._applicant(link, request, id), request))
+        took = self.game.lobby.reactor.seconds() - began
+        self.game.health.note_time("identify, open, fits or admit", took)
 
     def may_greet(self, request: Connect) -> bool:
         """Say whether *request* may be answered before its address is proved."""
@@ -160,9 +163,11 @@ class Door:
 
     async def _place(self, seat: Seat, request: Connect) -> None:
         self._check_client(seat)
-        if self._take_over(seat, request) or self._follow_code(seat.link, request):
+        if self._take_over(seat, request):
             return
         self._check_guesses(seat.link.peer)
+        if self._send_to_room(seat.link, request):
+            return
         await self._identities.identify(seat)
         if seat.link.ended or seat.link.cut or seat.link.peer.banned:
             seat.link.end()
@@ -175,13 +180,11 @@ class Door:
             seat.nick = room.free_nick(seat)
             self._admit(seat, room)
         except BaseException:
-            room.settle()
+            room.close_if_done()
             raise
         for old_room, old_seat in self._seats_of(seat, request.ticket):
             old_room.kick(old_seat.id, "this player has gone to another room")
-        secret = self.game.lobby.random.randbytes(_TICKET_SECRET_BYTES)
-        # The code tells any other node where the seat is.
-        seat.ticket = room.code + secret.hex()
+        seat.ticket = self.game.lobby.random.randbytes(_TICKET_BYTES).hex()
         self._hand_over(seat.link)
         room.seat(seat)
 
@@ -220,7 +223,11 @@ class Door:
         """Give a player its own seat again, unless it asks for another room."""
         code = clean_code(request.room)
         for room, seat in self._seats_of(newcomer, request.ticket):
-            if code in ("", NEW_PRIVATE_ROOM, room.code) and not seat.dismissal:
+            suits = code in ("", room.code) or (
+                code == NEW_PRIVATE_ROOM and room.private
+            )
+            # A plain client must pass admit, which may know that it cannot play.
+            if suits and not (seat.dismissal or newcomer.link.plain):
                 if self._is_crowded(newcomer.link.peer, besides=seat.link):
                     raise NotSeated(reasons.CROWDED)
                 self._hand_over(newcomer.link)
@@ -230,19 +237,15 @@ class Door:
 
     # Other nodes
 
-    def _follow_code(self, link: Link, request: Connect) -> bool:
-        """Send a player to the node that has the room which it names, if one does."""
-        named = clean_code(request.room).strip(NEW_PRIVATE_ROOM)
-        code = named or request.ticket[:CODE_LENGTH]
-        if not code or request.redirected or self._rooms.find(code):
-            return False
-        self._check_guesses(link.peer)
+    def _send_to_room(self, link: Link, request: Connect) -> bool:
+        """Send a player to another node, if that has its room or its seat."""
+        code = clean_code(request.room).strip(NEW_PRIVATE_ROOM)
+        ticket = request.ticket[TICKET_START]
         for notice, redirect in self._publisher.other_nodes(link):
-            if code in notice.codes:
+            is_there = code in notice.codes if code else ticket in notice.tickets
+            if is_there and not (request.redirected or self._rooms.find(code)):
                 self.game.send_away(link, redirect)
                 return True
-        if not named:  # Or a made-up ticket would be a free way to try a code.
-            self._count_guess(link.peer)
         return False
 
     def _pass_on(self, link: Link, request: Connect) -> bool:
@@ -312,11 +315,15 @@ class Door:
         return self._room_by_code(seat, code) if code else self._public_room(seat)
 
     def _public_room(self, seat: Seat) -> LiveRoom:
-        for room in self._rooms.with_free_seats():
-            if room.handler.fits(seat.guest):
-                return room
+        rooms = self._rooms.with_free_seats()
+        if fitting := next((x for x in rooms if x.handler.fits(seat.guest)), None):
+            return fitting
         if not self._rooms.count_unopened():
             raise self._no_public_seat()
+        # Odd options must not let one address open every room.
+        held = {room for room, _ in self._seats_at(seat.link.peer) if room in rooms}
+        if len(held) >= max(1, self.game.settings.max_address_rooms):
+            raise NotSeated(reasons.TOO_MANY_ROOMS)
         return self._rooms.open(private=False, options=seat.options)
 
     def _no_public_seat(self) -> NotSeated:

@@ -45,8 +45,8 @@ class Game:
         self.settings = with_defaults(settings, world.defaults, world.settings)
         self.catalogue = Catalogue(lobby, world, settings.level)
         self.ticker = Ticker(lobby.reactor, self.settings.rate, tick)
-        self.reader = Reader(lobby.reactor)
         self.health = WorldHealth(lobby, world.name)
+        self.reader = Reader(lobby.reactor, self.health)
         self.unseated = Unseated(lobby.reactor, _MAX_UNSEATED)
         self.changed: Subscribers[[]] = Subscribers()
         self.draining = False
@@ -56,6 +56,7 @@ class Game:
         self.catalogue.set_names(settings.level)
         world = self.world
         self.settings = with_defaults(settings, world.defaults, world.settings)
+        world.configure(self.settings.world_settings)
         self.changed.tell()
 
     def new_outbox(self) -> Outbox:

@@ -18,6 +18,9 @@ _PROTOCOL = "potato"
 _LISTING_SECONDS = 25
 _RENEW_SECONDS = 10
 _MAX_LISTED_PLAYERS = 65535
+# A notice must stay within the directory's limit.
+_MAX_TICKETS = 4096
+TICKET_START = slice(8)
 
 
 class Notice(msgspec.Struct, frozen=True):
@@ -28,6 +31,8 @@ class Notice(msgspec.Struct, frozen=True):
     port: int
     url: str
     codes: list[str]
+    # The start of each seat's ticket, which is too little to use.
+    tickets: list[str]
     free_seats: int
     unopened_private_rooms: int
 
@@ -98,8 +103,11 @@ class Publisher:
         rooms, game, registry = self._rooms, self._game, self._lobby.registry
         players, free = rooms.count_players(), rooms.count_free_seats()
         codes = [room.code for room in rooms]
+        tickets = [
+            seat.ticket[TICKET_START] for _, seat in rooms.seats()[:_MAX_TICKETS]
+        ]
         left = (0, 0) if game.draining else (free, rooms.count_unopened(private=True))
-        notice = Notice(self._kind, self._port, self._url(), codes, *left)
+        notice = Notice(self._kind, self._port, self._url(), codes, tickets, *left)
         self._lobby.directory.post(_PROTOCOL, msgspec.structs.asdict(notice))
         if game.draining:
             if (id := registry.lookup(_PROTOCOL, HOSTED, self._port)) is not None:

@@ -1,4 +1,4 @@
-"""Reading players' records, so that no player can hold up or swamp the others."""
+"""Taking players' records and inputs, so that no player can hold up the others."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,9 @@ from operator import attrgetter
 from twisted.internet.interfaces import IReactorTime
 
 from gamelobby.errors import MalformedDatagram
+from gamelobby.potato._encodings import InputHandler
 from gamelobby.potato._records import Message, Record
+from gamelobby.potato._rooms._health import WorldHealth
 from gamelobby.potato._rooms._seat import Seat
 from gamelobby.tools import RateLimit
 
@@ -19,21 +21,44 @@ _LEAST_BYTES = 256
 _SHARE_OF_TIME = 0.1
 # For how long one room reads in one tick.
 _READ_SECONDS = 0.002
-# A player is *behind* while more than this waits for it.
-BEHIND_BYTES = 128 * 1024
-# What one address's messages may then add to that: each second, and at once. It would
-# take a dozen addresses to fill an outbox while its player is away.
-_BEHIND_RATE, _BEHIND_BURST = 512, 16 * 1024
+# While a player in the room is behind, an address may send, or cause to be sent, only
+# this much: each second, and at once. It would take five addresses to fill an outbox
+# while its player is away.
+_SLOW_RATE, _SLOW_BURST = 2 * 1024, 16 * 1024
+# The least time that an input counts for, which allows 250 of them a second.
+_LEAST_INPUT_SECONDS = 0.0004
+# An input is dropped while its player's recent ones have taken this long.
+_MAX_INPUT_DEBT = 0.05
 
 
 class Reader:
     """The limits on what players send, which all rooms share."""
 
-    def __init__(self, clock: IReactorTime) -> None:
+    def __init__(self, clock: IReactorTime, health: WorldHealth) -> None:
+        self._health = health
         self._seconds = clock.seconds
         self._bytes = RateLimit(clock, _BYTES_A_SECOND, _BYTES_A_SECOND)
         self._time = RateLimit(clock, _SHARE_OF_TIME, _SHARE_OF_TIME)
-        self._burden = RateLimit(clock, _BEHIND_RATE, _BEHIND_BURST)
+        self._slow = RateLimit(clock, _SLOW_RATE, _SLOW_BURST)
+
+    def limit_inputs(self, seat: Seat, deliver: InputHandler) -> InputHandler:
+        """Return *deliver*, less the inputs that would take too much of our time."""
+        seconds = self._seconds
+
+        def handle(data: bytes, count: int) -> None:
+            if seat.input_debt < _MAX_INPUT_DEBT:
+                began = seconds()
+                seat.input_debt += _LEAST_INPUT_SECONDS
+                deliver(data, count)
+                if (took := seconds() - began) > _LEAST_INPUT_SECONDS:
+                    seat.input_debt += took
+                    self._health.note_time("control", took)
+
+        return handle
+
+    def forgive(self, seat: Seat, seconds: float) -> None:
+        """Take off a player's debt what it has earned in *seconds*."""
+        seat.input_debt = max(0, seat.input_debt - seconds * _SHARE_OF_TIME)
 
     def read(
         self, seats: Iterable[Seat], behind: set[Seat]
@@ -52,11 +77,11 @@ class Reader:
             seat = turns.popleft()
             peer = seat.link.peer
             owner = seat.id if peer.trusted else peer.origin
-            waiting = _waiting_for(behind - {seat})
+            sizes = {each: each.link.outbox.size for each in behind if each.behind}
             seat.held_back = bool(seat.link.unread) and (
                 self._bytes.available(seat.id) <= 0
                 or self._time.available(owner) <= 0
-                or (waiting > 0 and self._burden.available(owner) <= 0)
+                or (bool(sizes) and self._slow.available(owner) <= 0)
             )
             if seat.held_back or (record := _next_record(seat)) is None:
                 continue
@@ -65,16 +90,12 @@ class Reader:
             seat.read_at, now = now, self._seconds()
             self._bytes.spend(seat.id, max(size, _LEAST_BYTES))
             self._time.spend(owner, now - seat.read_at)
-            if waiting:
-                self._burden.spend(owner, _waiting_for(behind - {seat}) - waiting)
+            if sizes:
+                added = (each.link.outbox.size - old for each, old in sizes.items())
+                self._slow.spend(owner, max(size, *added))
             turns.append(seat)
         for seat in turns:
             seat.held_back = bool(seat.link.unread)
-
-
-def _waiting_for(seats: Iterable[Seat]) -> int:
-    sizes = (seat.link.outbox.size for seat in seats)
-    return sum(size for size in sizes if size > BEHIND_BYTES)
 
 
 def _next_record(seat: Seat) -> Record | None:

@@ -69,7 +69,7 @@ NEEDS_BETTER_CLIENT = _reason(
 )
 TOO_MANY_ROOMS = _reason(
     "too-many-rooms",
-    "too many private rooms for this address",
+    "too many rooms for this address",
     "Leave one, or ask the operator to raise --potato-max-address-rooms.",
 )
 NO_PRIVATE_PLACE = _reason(

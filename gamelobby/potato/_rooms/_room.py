@@ -12,7 +12,7 @@ from gamelobby.potato._author import Guest, IMatch, Room, RoomHandler
 from gamelobby.potato._link import ignore
 from gamelobby.potato._rooms import _reasons as reasons
 from gamelobby.potato._rooms._game import Game
-from gamelobby.potato._rooms._reading import BEHIND_BYTES, broke_protocol
+from gamelobby.potato._rooms._reading import broke_protocol
 from gamelobby.potato._rooms._roster import Roster
 from gamelobby.potato._rooms._rotation import LoadedLevel, Rotation
 from gamelobby.potato._rooms._round import Round, level_record
@@ -29,7 +29,7 @@ _GOLDEN = 0.618034
 
 class LiveRoom:
     """
-    A room as the server runs it. The world sees only its :attr:`view`.
+    A room as the server runs it. The world sees only its :attr:`face`.
 
     An error in the world marks the room as failed, and the work in hand goes on
     without the match. Each public method ends by closing a room that has failed or is
@@ -60,7 +60,7 @@ class LiveRoom:
         self.locked = self.failed = self.closed = False
         self.label = ""
         self.on_close: Callable[[LiveRoom], object] = ignore
-        self.view = Room(self)
+        self.face = Room(self)
         self._game = game
         self._ticker = game.ticker
         self._seconds: Callable[[], float] = game.lobby.reactor.seconds
@@ -70,14 +70,14 @@ class LiveRoom:
         self._timers: set[IDelayedCall] = set()
         self._rounds = 0
         self._release_level: Callable[[], None] = ignore
-        self._chores_due = 0.0
+        self._chores_at = game.ticker.now
         # A state is sent whenever this reaches 1. Rooms start at different values,
         # so that under --potato-send-rate they do not all send in the same tick.
         self._states_owed = id * _GOLDEN % 1
         # This stands in if the world fails to give a handler.
-        self.handler = RoomHandler(self.view)
+        self.handler = RoomHandler(self.face)
         try:
-            self.handler = game.world.open(self.view)
+            self.handler = game.world.open(self.face)
         except Refused:
             self.close("")
             raise
@@ -106,13 +106,13 @@ class LiveRoom:
     def free_seats(self) -> int:
         return max(0, self.settings.max_players - len(self.seats))
 
-    # What the world calls, through the view
+    # What the world calls, through the face
 
     def send(self, players: Iterable[int], data: Any) -> None:
         message = self._game.world.encoding.message(data)
         for seat in filter(None, map(self.seats.get, players)):
             seat.link.send_record(message)
-            if seat.link.outbox.size > BEHIND_BYTES:
+            if seat.behind:
                 self._behind.add(seat)
 
     def lock(self, locked: bool) -> None:
@@ -127,7 +127,7 @@ class LiveRoom:
     def call_later(self, seconds: float, call: Callable[[], Any]) -> IDelayedCall:
         def fire() -> None:
             self._ask("call_later", call)
-            self.settle()
+            self.close_if_done()
 
         timer: IDelayedCall = self._game.lobby.reactor.callLater(max(0, seconds), fire)
         self._timers.add(timer)
@@ -157,9 +157,9 @@ class LiveRoom:
         self._nicks.add(name_key(seat.nick))
         self._game.log(seat, "joined {room} from {address}", self.name)
         self._welcome(seat)
-        self._call("enter", seat.id)
+        self._tell("enter", seat.id)
         self._game.changed.tell()
-        self.settle()
+        self.close_if_done()
 
     def take_over(self, seat: Seat, newcomer: Seat) -> None:
         """Hand a seat to the program that has asked as *newcomer*."""
@@ -168,11 +168,11 @@ class LiveRoom:
         seat.identity = newcomer.identity or seat.identity
         self._game.log(seat, "returned to {room} from {address}", self.name)
         self._welcome(seat)
-        self._call("back", seat.id)
-        self.settle()
+        self._tell("back", seat.id)
+        self.close_if_done()
 
     def _welcome(self, seat: Seat) -> None:
-        seat.use(seat.link, self._ticker.now)
+        seat.begin(self._ticker.now)
         encoding = self._game.world.encoding.name
         seat.link.send_record(
             records.Accept(
@@ -196,15 +196,15 @@ class LiveRoom:
             self._roster.joined(seat, players.values())
             players[seat.id] = seat
             self._ask("join", lambda: round.match.join(seat.id, seat.nick))
-        encoding = self._game.world.encoding
-        seat.link.on_input = encoding.input_handler(round.match, seat.id)
+        deliver = self._game.world.encoding.input_handler(round.match, seat.id)
+        seat.link.on_input = self._game.reader.limit_inputs(seat, deliver)
 
     # Going
 
     def drop(self, seat: Seat, reason: str) -> None:
         """Send a player away from the server."""
         self._drop(seat, reason)
-        self.settle()
+        self.close_if_done()
 
     def _drop(self, seat: Seat, reason: str) -> None:
         if seat.id not in self.seats:
@@ -213,7 +213,7 @@ class LiveRoom:
         self._roster.left(seat, self._ticker.now)
         if round and round.players.pop(seat.id, None) and not self.failed:
             self._ask("leave", lambda: round.match.leave(seat.id))
-        self._call("exit", seat.id)
+        self._tell("exit", seat.id)
         del self.seats[seat.id], self.guests[seat.id]
         self._nicks.remove(name_key(seat.nick))
         self._behind.discard(seat)
@@ -221,15 +221,15 @@ class LiveRoom:
         self._game.send_away(seat.link, reason)
         self._game.changed.tell()
 
-    def settle(self) -> None:
+    def close_if_done(self) -> None:
         """Close the room if it has failed or is empty."""
         if self.failed or not self.seats:
             self.close(reasons.goodbye(reasons.FAILED))
 
     def drain(self) -> None:
         """Tell the handler that the server is to stop."""
-        self._call("draining")
-        self.settle()
+        self._tell("draining")
+        self.close_if_done()
 
     def close(self, reason: str) -> None:
         """End the round, and send everyone away with *reason*."""
@@ -241,7 +241,7 @@ class LiveRoom:
         self._roster = Roster()
         for seat in list(self.seats.values()):
             self._drop(seat, reason)
-        self._call("close")
+        self._tell("close")
         for timer in self._timers:
             cancel(timer)
         self.on_close(self)
@@ -264,7 +264,7 @@ class LiveRoom:
             for seat in self.seats.values():
                 self._send_level(seat)
             self._game.changed.tell()
-        self.settle()
+        self.close_if_done()
 
     def _start_round(self, loaded: LoadedLevel) -> None:
         game, handler = self._game, self.handler
@@ -282,13 +282,13 @@ class LiveRoom:
 
     def _end_round(self) -> None:
         if self.round:
-            self._call("end", self.round.match)
+            self._tell("end", self.round.match)
             self.round = None
 
     # Calling the world
 
-    def _call(self, hook: str, *arguments: object) -> None:
-        """Call the handler. If that raises, the room has failed."""
+    def _tell(self, hook: str, *arguments: object) -> None:
+        """Call one of the handler's methods. If that raises, the room has failed."""
         self._ask(hook, getattr(self.handler, hook), *arguments)
 
     def _ask(self, hook: str, work: Callable[..., Any], *arguments: object) -> Any:
@@ -316,12 +316,12 @@ class LiveRoom:
         seats = self.seats.values()
         if waiting := [seat for seat in seats if seat.link.unread or seat.dismissal]:
             self._attend_to(waiting)
-        if self._ticker.now >= self._chores_due:
+        if self._ticker.now >= self._chores_at + _CHORE_SECONDS:
             self._do_chores()
         if not self.failed and self._ask("step and view", self._play, steps):
             self.change_level()
         elif self.failed or not self.seats:
-            self.settle()
+            self.close_if_done()
 
     def _play(self, steps: int) -> bool:
         """Step the match and send. Say whether the round is over."""
@@ -371,13 +371,15 @@ class LiveRoom:
 
     def _do_chores(self) -> None:
         now, settings = self._ticker.now, self.settings
-        self._chores_due = now + _CHORE_SECONDS
+        # The tick may be slower than the chores, so this goes by the time.
+        elapsed, self._chores_at = now - self._chores_at, now
         self._timers = {timer for timer in self._timers if timer.active()}
-        self._behind = {s for s in self._behind if s.link.outbox.size > BEHIND_BYTES}
+        self._behind = {seat for seat in self._behind if seat.behind}
         for seat in list(self.seats.values()):
+            self._game.reader.forgive(seat, elapsed)
             was_away = seat.away
             seat.keep_in_touch(now, settings)
             if reason := seat.reason_to_drop(now, settings):
                 self._drop(seat, reason)
             elif seat.away != was_away:
-                self._call("away" if seat.away else "back", seat.id)
+                self._tell("away" if seat.away else "back", seat.id)

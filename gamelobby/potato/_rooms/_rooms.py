@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
 from functools import cached_property
 
 from gamelobby.errors import Refused
@@ -18,7 +17,7 @@ from gamelobby.tools import Periodic
 
 # There is no 0, O, 1, I or L, which are easily mistaken. Six give 887 million codes.
 _CODE_LETTERS = "23456789ABCDEFGHJKMNPQRSTUVWXYZ"
-CODE_LENGTH = 6
+_CODE_LENGTH = 6
 # How often a world that could not start is tried again.
 _RETRY_SECONDS = 2
 
@@ -85,7 +84,7 @@ class Rooms:
         return self._rooms.get(clean_code(code))
 
     def open(self, private: bool, options: Mapping[str, str]) -> LiveRoom:
-        """Open a room, or raise ``Refused``. Seat someone in it, or have it settle."""
+        """Open a room, or raise ``Refused``. Seat someone in it, or else close it."""
         room = self._make(private, options, trial=False)
         self._rooms[room.code] = room
         self.game.ticker.start()
@@ -103,7 +102,7 @@ class Rooms:
     def _make(self, private: bool, options: Mapping[str, str], trial: bool) -> LiveRoom:
         code, random = "", self.game.lobby.random
         while not code or code in self._rooms:
-            code = "".join(random.choices(_CODE_LETTERS, k=CODE_LENGTH))
+            code = "".join(random.choices(_CODE_LETTERS, k=_CODE_LENGTH))
         id, rotation = next(self._ids), self.rotation.fork()
         room = LiveRoom(self.game, id, code, private, options, rotation, trial)
         room.on_close = self._forget
@@ -125,14 +124,14 @@ class Rooms:
 
     @cached_property
     def world_decides(self) -> bool:
-        """Whether the world has a say in who joins. Only a handler can show that."""
+        """Whether the world has ``identify``, or its handlers have an ``admit``."""
         if self.game.world.identify:
             return True
         try:
             room = next(iter(self), None) or self._make(False, {}, trial=True)
         except Refused:
             return True
-        room.settle()
+        room.close_if_done()
         admit = getattr(room.handler.admit, "__func__", None)
         return room.failed or admit is not RoomHandler.admit
 
@@ -140,11 +139,15 @@ class Rooms:
         """See whether a round can start now, since a down server gets no players."""
         health = self.game.health
         if health.cannot_start and not self.game.draining:
-            with suppress(Refused):
+            try:
                 room = self._make(False, self._good_options, trial=True)
+            except Refused:  # The world works, but wants a guest with options.
+                health.cannot_start = False
+            else:
                 room.begin()
-                room.settle()
-            health.failing &= health.cannot_start
+                room.close_if_done()
+            if not health.cannot_start:
+                health.failing = False
         if not health.cannot_start or self.game.draining:
             self._retry.stop()
 

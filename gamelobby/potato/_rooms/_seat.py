@@ -10,6 +10,7 @@ from gamelobby.potato._settings import PotatoSettings
 from gamelobby.text import name_key, printable
 
 _PING_SECONDS = 2
+_BEHIND_BYTES = 128 * 1024
 # More of a nick than this is never looked at.
 _READ_NICK_CHARACTERS = 256
 
@@ -31,6 +32,7 @@ class Seat:
     :ivar held_back: Whether its records are waiting, because it has sent too many.
     :ivar dismissal: Why it is to be dropped at the next tick, if it is.
     :ivar read_at: When a record of its was last read, by the reactor's clock.
+    :ivar input_debt: The seconds that its recent inputs have taken.
     """
 
     def __init__(self, id: int, link: Link, request: Connect, resume: float) -> None:
@@ -44,14 +46,20 @@ class Seat:
         self.guest = Guest(self)
         self.ticket = self.dismissal = ""
         self.loading = self.away = self.held_back = False
-        self.read_at = 0.0
+        self.read_at = self.input_debt = 0.0
         self.last_state = b""
         self._heard_at = self._pinged_at = self._loading_since = self._away_until = 0.0
+        self._drained_at = 0.0
 
-    def use(self, link: Link, now: float) -> None:
-        """Begin on a link that has just been heard from."""
-        self.link, self.away = link, False
+    def begin(self, now: float) -> None:
+        """Begin afresh, on a link that has just been heard from."""
+        self.away = self.held_back = False
         self._heard_at = self._pinged_at = now
+
+    @property
+    def behind(self) -> bool:
+        """Whether so much waits to be sent to it that senders should be slowed."""
+        return self.link.outbox.size > _BEHIND_BYTES
 
     def begin_loading(self, now: float) -> None:
         # A client that never finishes gains no time from changes of level.
@@ -65,6 +73,8 @@ class Seat:
             link.heard, self.away, self._heard_at = False, False, now
         if self.resume and not self.away and self._is_lost(now, settings):
             self.away, self._away_until = True, now + self.resume
+        if self.away or link.outbox.moved or not link.outbox.records:
+            link.outbox.moved, self._drained_at = False, now
         # This is often enough that a short time-out drops no client that answers.
         if now - self._pinged_at >= min(_PING_SECONDS, settings.timeout / 3):
             self._pinged_at = now
@@ -75,9 +85,12 @@ class Seat:
         link = self.link
         if link.outbox.overflowed:
             return "too many messages were waiting for this player"
-        if link.fault or self.held_back:
-            # What a link has acknowledged is read before its player can time out.
+        if link.fault:
             return link.fault
+        if now - self._drained_at > 2 * settings.timeout:
+            return "this client does not acknowledge its messages"
+        if self.held_back:
+            return ""  # What its link has acknowledged is read before it can time out.
         if now > self._away_until if self.away else self._is_lost(now, settings):
             return "the connection was closed" if link.cut else "timed out"
         if self.loading and now - self._loading_since > settings.loading_limit:

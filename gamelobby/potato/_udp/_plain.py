@@ -37,7 +37,7 @@ class PlainLink(Link):
     Until it is *proven*, by answering our PING, that address may be forged. So it is
     sent only a few frames for each that it sends, and has no seat.
 
-    :ivar id: The id in the ACCEPT that it was sent before its proof, or 0.
+    :ivar early_id: The id that it was told before its proof, until it has a seat.
     """
 
     kind = "plain"
@@ -55,7 +55,7 @@ class PlainLink(Link):
         self.request = request
         self.unread: deque[Record] = deque(maxlen=2)
         self.proven = False
-        self.id = self.credit = 0
+        self.early_id = self.credit = 0
         self._server = server
         self._lobby = game.lobby
         self._table = table
@@ -70,7 +70,8 @@ class PlainLink(Link):
         # Whether it has said READY to that level. If not, when to repeat LEVEL.
         self._is_ready = False
         self._level_due = self._level_wait = 0.0
-        # Whether its next READY may be a routine one, about an older version.
+        # Whether the level was replaced by one of the same name. A client repeats READY
+        # to get the roster, so its next may still mean the old one.
         self._outdated = False
 
     @property
@@ -152,15 +153,20 @@ class PlainLink(Link):
 
     def _begin_round(self, level: records.Level) -> None:
         old, self._level = self._level, level
-        if old and self.id and old.sha256 == level.sha256 and old.name == level.name:
+        if (
+            old
+            and self.early_id
+            and old.sha256 == level.sha256
+            and old.name == level.name
+        ):
             # Its room plays the level that it was told of before its proof.
-            self.id = 0
+            self.early_id = 0
             if self._is_ready:
                 self.unread.append(records.Ready(level.round))
             return
         same_name = old is not None and level_key(old.name) == level_key(level.name)
         self._outdated = same_name and old is not None and old.sha256 != level.sha256
-        self._is_ready, self.id = False, 0
+        self._is_ready, self.early_id = False, 0
         self._level_wait, self._level_due = 1, self._lobby.reactor.seconds() + 1
         self._send_level()
 
@@ -278,7 +284,7 @@ class PlainLinks:
             if peer.trusted:
                 self._prove(link)
             else:
-                link.id = self._door.greet(link, request)
+                link.early_id = self._door.greet(link, request)
         if not link.ended:
             link.ping()
         if not (link.ended or link.proven):
@@ -288,4 +294,4 @@ class PlainLinks:
     def _prove(self, link: PlainLink) -> None:
         link.proven = True
         self._unproven.remove(link)
-        self._door.enter(link, link.request, link.id)
+        self._door.enter(link, link.request, link.early_id)

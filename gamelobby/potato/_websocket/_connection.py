@@ -153,6 +153,8 @@ class Connection(Protocol):
             self._limit.spend(amount=self._uncharged)
             self._uncharged = 0
             if wait := self._limit.wait():
+                # A flood on a connection that is closing is not worth reading.
+                wait = _CLOSING_SECONDS if self._closed else wait
                 self._resting = self._clock.callLater(wait, self._rested)
 
     def _rested(self) -> None:

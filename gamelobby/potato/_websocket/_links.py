@@ -11,6 +11,7 @@ from gamelobby.errors import MalformedDatagram, Refused
 from gamelobby.net import DatagramServer, Peer
 from gamelobby.potato import _records as records
 from gamelobby.potato._link import Link, ignore
+from gamelobby.potato._outbox import RECORD_OVERHEAD
 from gamelobby.potato._records import INPUT, Record
 from gamelobby.potato._rooms import Door, Game
 from gamelobby.potato._websocket._connection import Connection
@@ -24,8 +25,6 @@ _MAX_UNREAD = 2 * records.MAX_RECORD
 # For a player who may resume: the bytes that may be unacknowledged, and after how many
 # an acknowledgement is asked for.
 _WINDOW, _ACK_EVERY = 64 * 1024, 16 * 1024
-# Each record counts for more than its length, so that tiny ones are bounded too.
-_RECORD_OVERHEAD = 64
 
 
 class WebSocketLink(Link):
@@ -34,6 +33,8 @@ class WebSocketLink(Link):
 
     If it may resume, each end counts the other's records, and keeps its own until they
     are acknowledged. A new connection then begins where the last one stopped.
+
+    :ivar received: How many records have arrived.
     """
 
     kind = "websocket"
@@ -45,12 +46,12 @@ class WebSocketLink(Link):
         # Each record with its weight. An error stands for all that came after it.
         self.unread: deque[tuple[Record | MalformedDatagram, int]] = deque()
         self.connection: Connection | None = None
-        self._unread_bytes = self._received = 0
+        self._unread_bytes = self.received = 0
         self._unacknowledged: deque[bytes] = deque()
         self._sent = self._bytes_in_window = self._bytes_since_ack = 0
         self._lobby = game.lobby
         self._table = table
-        self._session = ""
+        self._secret = ""
         self._rtt: float | None = None
         # The data of the ping that has not been answered, and when it left.
         self._ping: tuple[bytes, float] | None = None
@@ -59,10 +60,6 @@ class WebSocketLink(Link):
     @property
     def rtt(self) -> float | None:
         return self._rtt
-
-    @property
-    def has_spoken(self) -> bool:
-        return self._received > 0
 
     # Connections
 
@@ -95,9 +92,9 @@ class WebSocketLink(Link):
     # Receiving
 
     def add_unread(self, record: Record | MalformedDatagram, size: int) -> None:
-        self.unread.append((record, size + _RECORD_OVERHEAD))
-        self._unread_bytes += size + _RECORD_OVERHEAD
-        self._received += 1
+        self.unread.append((record, size + RECORD_OVERHEAD))
+        self._unread_bytes += size + RECORD_OVERHEAD
+        self.received += 1
         if self.connection and self._unread_bytes > _MAX_UNREAD:
             self.connection.hold(True)
         self.on_record()
@@ -105,6 +102,8 @@ class WebSocketLink(Link):
     def next_record(self) -> Record | None:
         if not self.unread:
             return None
+        # Its pongs wait behind its records while the connection is not being read.
+        self.heard |= self._unread_bytes > _MAX_UNREAD and not self.cut
         record, weight = self.unread.popleft()
         self._unread_bytes -= weight
         if self.connection and self._unread_bytes <= _MAX_UNREAD:
@@ -115,13 +114,13 @@ class WebSocketLink(Link):
 
     def acknowledge(self, received: int) -> None:
         """Forget the records that the client has had."""
-        if not self._session:
+        if not self._secret:
             return
         if not 0 <= self._sent - received <= len(self._unacknowledged):
             raise MalformedDatagram("its count of records is impossible")
         while len(self._unacknowledged) > self._sent - received:
             size = len(self._unacknowledged.popleft())
-            self._bytes_in_window -= size + _RECORD_OVERHEAD
+            self._bytes_in_window -= size + RECORD_OVERHEAD
 
     def _hear_pong(self, data: bytes) -> None:
         # Only this is a sign of life, so a client that never reads times out.
@@ -133,9 +132,9 @@ class WebSocketLink(Link):
 
     def send_record(self, record: Record) -> None:
         if isinstance(record, records.Accept) and record.resume:
-            self._session = self._lobby.random.randbytes(_SECRET_BYTES).hex()
-            self._table[self._session] = self
-            record = msgspec.structs.replace(record, session=self._session)
+            self._secret = self._lobby.random.randbytes(_SECRET_BYTES).hex()
+            self._table[self._secret] = self
+            record = msgspec.structs.replace(record, session=self._secret)
         self.outbox.add(records.encode(record))
 
     def send_state(self, state: bytes) -> None:
@@ -168,8 +167,8 @@ class WebSocketLink(Link):
             if self._bytes_in_window >= _WINDOW:
                 break
             due.append(record := self.outbox.pop())
-            size += (weight := len(record) + _RECORD_OVERHEAD)
-            if self._session:
+            size += (weight := len(record) + RECORD_OVERHEAD)
+            if self._secret:
                 self._unacknowledged.append(record)
                 self._sent += 1
                 self._bytes_in_window += weight
@@ -181,7 +180,7 @@ class WebSocketLink(Link):
     def _ack(self) -> bytes:
         """Return our count of the client's records, which it answers with its own."""
         self._bytes_since_ack = 0
-        return records.encode(records.Ack(self._received, self._rtt))
+        return records.encode(records.Ack(self.received, self._rtt))
 
     def close(self, last: Record) -> None:
         if not self.ended:
@@ -193,7 +192,7 @@ class WebSocketLink(Link):
         self.ended = True
         self._detach()
         self.outbox.discard()
-        self._table.pop(self._session, None)
+        self._table.pop(self._secret, None)
 
     def can_follow(self, redirect: records.Redirect) -> bool:
         return bool(redirect.url)
@@ -212,7 +211,7 @@ class WebSocketLinks:
         self._door = door
         self._game = door.game
         # Those that may resume, by their secrets.
-        self._sessions: dict[str, WebSocketLink] = {}
+        self._resumable: dict[str, WebSocketLink] = {}
         self._faults = Faults(_log)
 
     def connect(self, host: str | None, port: int, local: str) -> Connection:
@@ -225,7 +224,7 @@ class WebSocketLinks:
             raise Refused("this address is banned, or has connected too often")
         self.counts["opened"] += 1
         connection = Connection(self._game.lobby.reactor)
-        link = WebSocketLink(self._game, self._sessions, peer)
+        link = WebSocketLink(self._game, self._resumable, peer)
         link.attach(connection)
         connection.on_message = partial(self._hear, link, connection)
         self._door.expect(link)
@@ -234,13 +233,13 @@ class WebSocketLinks:
     def _hear(self, link: WebSocketLink, connection: Connection, data: bytes) -> None:
         try:
             self._server.count_message(link.peer)
-            if data and data[0] == INPUT:
+            if data and data[0] == INPUT and link.received:
                 link.on_input(data[1:], 1)
                 return
             match records.decode(data):
-                case records.Ack(received):
+                case records.Ack(received) if link.received:
                     link.acknowledge(received)
-                case records.Resume() as request if not link.has_spoken:
+                case records.Resume() as request if not link.received:
                     self._resume(link, connection, request)
                 case record:
                     link.add_unread(record, len(data))
@@ -255,7 +254,7 @@ class WebSocketLinks:
     def _resume(
         self, new: WebSocketLink, connection: Connection, request: records.Resume
     ) -> None:
-        if (link := self._sessions.get(request.session)) is None:
+        if (link := self._resumable.get(request.session)) is None:
             self._game.send_away(new, "the server no longer knows this player")
             return
         link.resume(connection, new.peer, request.received)
