@@ -1,9 +1,8 @@
-"""What a server sends: a response's headers and body, each within limits."""
+"""What comes of a request: headers and a body, each within limits, or an error."""
 
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 from typing import Any, Self
 
 from twisted.internet import defer
@@ -13,30 +12,40 @@ from twisted.python.failure import Failure
 from twisted.web.client import HTTP11ClientProtocol, ResponseDone  # type: ignore[attr-defined]
 from twisted.web.http import PotentialDataLoss
 
-from gamelobby._http._errors import Interrupted, RequestFailed
+from gamelobby.errors import Unreachable
 
 #: The time allowed for the headers, for a short body, and for each step of a long one.
 TIMEOUT_SECONDS = 30
 # So a body must come at 1 KiB a second, which any modem manages.
 _STEP_BYTES = TIMEOUT_SECONDS * 1024
-_MAX_HEAD_BYTES = 64 * 1024
+MAX_HEAD_BYTES = 64 * 1024
+
+
+class RequestFailed(Unreachable):
+    """A request brought no whole response. The URL may be secret, so is not quoted."""
+
+
+class NotConnected(RequestFailed):
+    """There was no connection, so nothing was sent. The host may be back later."""
+
+
+class Interrupted(RequestFailed):
+    """The connection ended or stalled part way. Another attempt may succeed."""
 
 
 class Connection(HTTP11ClientProtocol):
     """Twisted's client protocol, which would itself take headers without end."""
 
     transport: Any
-    has_head = has_long_head = False
+    has_head = False
     _head_bytes = 0
 
     def dataReceived(self, bytes: bytes) -> None:
-        if not self.has_long_head:
+        if self._head_bytes <= MAX_HEAD_BYTES:
             HTTP11ClientProtocol.dataReceived(self, bytes)
-        if not self.has_head:
-            self._head_bytes += len(bytes)
-            if self._head_bytes > _MAX_HEAD_BYTES:
-                self.has_long_head = True
-                self.close()
+        self._head_bytes += 0 if self.has_head else len(bytes)
+        if self._head_bytes > MAX_HEAD_BYTES:
+            self.close()
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.connected = False
@@ -78,15 +87,9 @@ class Response:
 
     @property
     def retry_after(self) -> float | None:
-        """The seconds for which the server asks to be left alone, if it does."""
+        """The seconds for which the server asks to be left alone, if it says."""
         value = self.header("retry-after")
-        if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value):
-            return float(value)
-        with suppress(ValueError, OverflowError):
-            # The server's own clock is the better guide, since ours may be wrong.
-            until, now = map(parsedate_to_datetime, (value, self.header("date")))
-            return max(0, (until.replace(tzinfo=now.tzinfo) - now).total_seconds())
-        return None
+        return float(value) if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value) else None
 
     async def stream(self, take: Callable[[bytes], object]) -> None:
         """Call *take* with each piece of the body. What it raises is raised here."""
@@ -97,29 +100,19 @@ class Response:
             self._response.deliverBody(body)
             await body.done
 
-    async def read(self, limit: int) -> bytes:
-        """Return the body. Raise ``RequestFailed`` if it is over *limit* bytes."""
-        await self._collect(body := bytearray(), limit)
-        return bytes(body)
-
     async def text(self, limit: int = 1000) -> str:
-        """Return whatever arrives of the body's first *limit* bytes, as text."""
-        body = bytearray()
-        with suppress(RequestFailed):
-            await self._collect(body, limit)
-        return body[:limit].decode("utf-8", "replace")
+        """Return whatever soon arrives of the body's first *limit* bytes, as text."""
 
-    async def _collect(self, body: bytearray, limit: int) -> None:
         def take(data: bytes) -> None:
             body.extend(data)
             if len(body) > limit:
-                raise RequestFailed(f"the answer is longer than {limit} bytes")
+                raise RequestFailed("that is enough")
 
+        body = bytearray()
         reading = defer.Deferred.fromCoroutine(self.stream(take))
-        try:
+        with suppress(RequestFailed, defer.TimeoutError):
             await reading.addTimeout(TIMEOUT_SECONDS, self._reactor)
-        except defer.TimeoutError:
-            raise Interrupted("the transfer stalled") from None
+        return body[:limit].decode("utf-8", "replace")
 
     def discard(self) -> None:
         """Close the connection, whatever is left of the body."""

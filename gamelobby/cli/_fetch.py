@@ -99,15 +99,13 @@ def why(url: str, as_json: bool) -> None:
         click.echo(text)
 
 
-async def _ask(reactor: Any, url: str) -> bytes:
-    from gamelobby._http import BadURL, RequestFailed, request
+async def _ask(reactor: Any, url: str) -> str:
+    from gamelobby._http import RequestFailed, request
 
     try:
         with await request(reactor, "GET", url) as response:
             if response.code == 200:
-                return await response.read(_MAX_DIAGNOSIS_BYTES)
-    except BadURL:
-        raise GamelobbyError(f"{url!r} is not a valid URL") from None
+                return await response.text(_MAX_DIAGNOSIS_BYTES)
     except RequestFailed as cause:
         raise Unreachable(f"cannot fetch {url}: {cause}") from None
     raise GamelobbyError(f"{url} answered {response.code}, not with a diagnosis")

@@ -134,7 +134,7 @@ def inspect(
                 _check_sizes(index, size, limits)
                 names = _members.checked_names(index)
                 for info in index if unpack else ():
-                    _unpack(archive, info)
+                    _members.check_contents(archive, info)
         except _DAMAGE as error:
             raise LevelError(f"it is not a whole zip archive ({error})") from None
     return Level(name, digest.hexdigest(), size, path, opener, names)
@@ -146,13 +146,6 @@ def _check_sizes(index: list[zipfile.ZipInfo], size: int, limits: LevelLimits) -
     is_inside = all(0 <= info.header_offset < size for info in index)
     if not is_inside or sum(info.compress_size for info in index) > size:
         raise zipfile.BadZipFile("its members do not fit in it")
-
-
-def _unpack(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> None:
-    try:
-        _members.check_contents(archive, info)
-    except _DAMAGE as error:
-        raise LevelError(f"member {info.filename!r} is damaged ({error})") from None
 
 
 class _LimitedFile:

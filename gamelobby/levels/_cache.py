@@ -1,11 +1,12 @@
 """A player's copies of levels, named by their content."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from random import Random, SystemRandom
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from gamelobby._guard import Scope
 from gamelobby.errors import LevelError
@@ -79,16 +80,8 @@ class LevelCache:
 
 
 def _name_in(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        # Reading the port raises ValueError if it is out of range.
-        if not url.isprintable() or parts.port == 0:
-            raise ValueError
-    except ValueError:
-        raise LevelError(f"{url!r} is not a valid URL") from None
-    name = unquote(parts.path.rpartition("/")[2])
-    is_http = parts.scheme in ("http", "https") and parts.hostname
-    if not is_http or not name.lower().endswith(".zip"):
+    match = re.match(r"(?i)https?://[^/?#][^?#]*/([^/?#]*)\.zip(\?|#|$)", url)
+    if not match or not url.isprintable():
         raise LevelError(f"{url!r} is not the http or https URL of a zip file")
-    check_level_name(name[:-4])
-    return name[:-4]
+    check_level_name(name := unquote(match[1]))
+    return name

@@ -51,7 +51,7 @@ class CacheFolder:
                 return level
         except LevelError:
             # A whole copy may only be over our limits, and in use by others.
-            if await self._is_whole(path):
+            if await in_thread(self.reactor, _digest, path) == path.stem:
                 raise
         with suppress(OSError):
             path.unlink()
@@ -61,12 +61,10 @@ class CacheFolder:
         """Check a finished download, and only then give it its name."""
         level = await self._inspect(name, download, unpack=True)
         check_hash(level.sha256, expected)
-        path = self.path_of(level.sha256)
-        if path.exists() and await self._is_whole(path):
+        if known := await self.find(name, level.sha256):
             download.unlink()
-            os.utime(path)
-        else:
-            download.replace(path)
+            return known
+        path = download.replace(self.path_of(level.sha256))
         return attrs.evolve(level, path=path, opener=lambda: path.open("rb"))
 
     async def make_room(self, size: int, keep: str) -> None:
@@ -93,9 +91,6 @@ class CacheFolder:
             inspect, name, lambda: path.open("rb"), self.limits, path, unpack=unpack
         )
         return await in_thread(self.reactor, check)
-
-    async def _is_whole(self, path: Path) -> bool:
-        return await in_thread(self.reactor, _digest, path) == path.stem
 
 
 def check_hash(actual: str | None, expected: str | None) -> None:

@@ -13,12 +13,10 @@ import stat
 import tempfile
 import weakref
 import zipfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
-
-import attrs
 
 from gamelobby.errors import LevelError
 from gamelobby.levels._archive import Level, LevelLimits, check_limits, inspect
@@ -69,57 +67,42 @@ class Copies:
         self._folder = folder
         self._limits = limits
         self._own_files = own_files
-        self._paths: dict[str, Path] = {}
-        # The function that opens each copy, by hash. Its levels refer to it, so it
-        # vanishes from here when the last of them does.
-        self._openers = weakref.WeakValueDictionary[str, Callable[[], IO[bytes]]]()
+        # The level that uses each copy, for as long as anything refers to that level.
+        self._users: dict[Path, weakref.ref[Level]] = {}
         _delete(folder.glob(f"{_PREFIX}*") if folder else ())
-        weakref.finalize(self, _delete, self._paths.values())
+        weakref.finalize(self, _delete, self._users.keys())
 
-    def has(self, level: Level) -> bool:
-        """Say whether a level's copy is still there to be read."""
-        path = self._paths.get(level.sha256)
-        return path is not None and os.access(path, os.R_OK)
-
-    def sweep(self) -> None:
-        """Delete the copies that no level refers to. That is slow, so use a thread."""
-        for sha256 in self._paths.keys() - self._openers.keys():
-            with suppress(OSError):  # Windows refuses until its downloads have ended.
-                self._paths[sha256].unlink(missing_ok=True)
-                del self._paths[sha256]
+    def sweep(self) -> set[Level]:
+        """Delete the copies that are out of use. Return the levels that lost theirs."""
+        lost = set()
+        for path, user in list(self._users.items()):
+            if (level := user()) is None:
+                with suppress(OSError):  # Windows refuses until its downloads end.
+                    path.unlink(missing_ok=True)
+                    del self._users[path]
+            elif not os.access(path, os.R_OK):
+                lost.add(level)
+        return lost
 
     def clear(self) -> None:
         """Delete every copy, in use or not."""
-        _delete(self._paths.values())
+        _delete(self._users)
 
     def make(self, name: str, original: Path) -> Level:
         """Make a level of a zip file or a folder, or raise ``LevelError``."""
         check_level_name(name)
-        try:
-            level, path = self._copy(name, original)
-        except OSError as error:
-            culprit, what = Path(error.filename or ""), "it cannot be copied"
-            if culprit.is_relative_to(original):
-                what = f"cannot read {culprit.name!r}"
-            raise CannotCopy(f"{what}: {error.strerror}") from None
-        sha256 = level.sha256
-        if self.has(level):
-            _delete([path])
-        else:
-            # If a copy was lost, this also mends the levels that rounds still hold.
-            self._paths[sha256] = path
-        opener = self._openers.setdefault(
-            sha256, lambda: self._paths[sha256].open("rb")
-        )
-        return attrs.evolve(level, opener=opener)
-
-    def _copy(self, name: str, original: Path) -> tuple[Level, Path]:
         if self._folder:
-            with suppress(OSError):  # A full state disk need not stop the game.
+            with suppress(OSError):  # A full state disk must not stop the server.
                 return self._copy_into(self._folder, name, original)
-        return self._copy_into(Path(tempfile.gettempdir()), name, original)
+        try:
+            return self._copy_into(None, name, original)
+        except OSError as error:
+            # The name of a temporary file would make each try seem a new trouble.
+            culprit = Path(error.filename or "")
+            what = repr(culprit.name) if culprit.is_relative_to(original) else "it"
+            raise CannotCopy(f"{what} cannot be copied: {error.strerror}") from None
 
-    def _copy_into(self, folder: Path, name: str, original: Path) -> tuple[Level, Path]:
+    def _copy_into(self, folder: Path | None, name: str, original: Path) -> Level:
         descriptor, made = tempfile.mkstemp(prefix=_PREFIX, dir=folder)
         path = Path(made)
         try:
@@ -129,12 +112,17 @@ class Copies:
                 else:
                     check_limits(self._limits, size=status.st_size)
                     self._transfer(original, original.name, status, file)
-            level = inspect(name, lambda: path.open("rb"), self._limits)
+            level = inspect(name, lambda: self._open(path), self._limits)
             _refuse_secrets(path)
         except BaseException:
             _delete([path])
             raise
-        return level, path
+        self._users[path] = weakref.ref(level)
+        return level
+
+    def _open(self, path: Path) -> IO[bytes]:
+        """Open a copy. By calling this, a level keeps us from deleting them all."""
+        return path.open("rb")
 
     def _zip(self, folder: Path, file: IO[bytes]) -> None:
         """Zip a folder so that the same files give the same bytes, and caches hold."""

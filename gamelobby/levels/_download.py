@@ -19,14 +19,7 @@ from twisted.internet import defer
 from twisted.internet.task import deferLater
 
 from gamelobby._guard import Scope
-from gamelobby._http import (
-    BadURL,
-    Interrupted,
-    NotConnected,
-    RequestFailed,
-    Response,
-    request,
-)
+from gamelobby._http import Interrupted, NotConnected, RequestFailed, Response, request
 from gamelobby.errors import LevelError, Unreachable
 from gamelobby.levels._archive import Level, check_limits
 from gamelobby.levels._cache_folder import CacheFolder, check_hash
@@ -103,8 +96,6 @@ class Download:
         fetching = defer.Deferred.fromCoroutine(self._when_unlocked())
         try:
             return await fetching.addTimeout(_MAX_SECONDS, self._folder.reactor)
-        except BadURL:
-            raise LevelError(f"{self._url!r} is not a valid URL") from None
         except RequestFailed as why:
             raise Unreachable(f"cannot fetch {self._url}: {why}") from None
         except defer.TimeoutError:
@@ -114,8 +105,11 @@ class Download:
         self._part.parent.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(self._file("lock"), blocking=False)
         try:
-            while not _acquire(lock):
-                await deferLater(self._folder.reactor, _LOCK_POLL_SECONDS)
+            while not lock.is_locked:
+                try:
+                    lock.acquire()
+                except filelock.Timeout:
+                    await deferLater(self._folder.reactor, _LOCK_POLL_SECONDS)
             # Whoever had the lock may have fetched it.
             known = await self._folder.find(self._name, self._sha256)
             return known or await self._persist()
@@ -245,14 +239,6 @@ def _named_hash(response: Response) -> str | None:
     pattern = r"(?:^|,)\s*sha-256=:([A-Za-z0-9+/]{43}=):"
     named = re.search(pattern, response.header("repr-digest"))
     return base64.b64decode(named[1]).hex() if named else None
-
-
-def _acquire(lock: filelock.BaseFileLock) -> bool:
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        return False
-    return True
 
 
 def _size(path: Path) -> int:

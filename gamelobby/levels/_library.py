@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from gamelobby.errors import ConfigError, LevelError
 from gamelobby.levels._archive import Level
 from gamelobby.levels._copies import CannotCopy, Copies
 from gamelobby.levels._names import level_key
-from gamelobby.levels._originals import Fingerprint, Folder, Original
+from gamelobby.levels._originals import Folder, Original, fingerprint
 from gamelobby.levels._settings import LevelSettings, limits_in
 from gamelobby.text import printable
 from gamelobby.tools import Answer, BasePart, Faults, Health, Periodic, in_thread
@@ -22,14 +23,10 @@ _log = Logger()
 
 # A change is taken up once it has looked the same in two polls.
 POLL_SECONDS = 2
-# A poll looks at every file. To bound the cost, one is skipped for each so many files.
-_FILES_EACH_POLL = 4000
-# A level that a disk would not let us copy is tried again after this long, or later
-# if its tries would otherwise take more than this share of the time.
-_RETRY_SECONDS = 5
-_RETRY_SHARE = 0.1
-# Start-up names only so many bad levels, lest they bury its other warnings.
-_PROBLEMS_AT_START = 10
+# Polls that find nothing new, or fail again to copy it, get this share of the time.
+_POLLING_SHARE = 0.1
+# The log names only so many troubles at once, lest they bury its other warnings.
+_LOGGED_TROUBLES = 10
 
 
 class LevelLibrary(BasePart, Service):
@@ -65,17 +62,15 @@ class LevelLibrary(BasePart, Service):
         # The originals by key: as the last poll saw them, and as they were last copied.
         self._seen: dict[str, Original] = {}
         self._copied: dict[str, Original] = {}
-        self._polls_to_skip = 0
-
         self._levels: dict[str, Level] = {}
-        # The versions that rounds are using, by key, with the oldest first.
-        self._held: dict[str, list[Level]] = {}
+        # The versions that rounds are using, each with its key, and the oldest first.
+        self._held: dict[object, tuple[str, Level]] = {}
         # Why a level, or its newest version, is not published.
         self._problems: dict[str, LevelError] = {}
-        self._retry_at = reactor.seconds() + _RETRY_SECONDS
-        # What the log has said of the folders, and is still true.
+        # What the log has been told, and is still true.
         self._warnings: set[str] = set()
         self._subscribers: dict[object, Callable[[], Awaitable[None]]] = {}
+        self._next_poll = 0.0
         self._stopped = False
         self._lock = DeferredLock()
         self._timer = Periodic(reactor, POLL_SECONDS, self._poll)
@@ -89,32 +84,17 @@ class LevelLibrary(BasePart, Service):
 
     def get(self, name: str, sha256: str | None = None) -> Level | None:
         key = level_key(name)
-        versions = (*self._held.get(key, ()), self._levels.get(key))
+        held = (level for each, level in self._held.values() if each == key)
+        versions = (*held, self._levels.get(key))
         return next((x for x in versions if x and sha256 in (None, x.sha256)), None)
 
-    def hold(self, level: Level) -> Callable[[], None]:
-        key = level_key(level.name)
-        self._held.setdefault(key, []).append(level)
-        holding = [level]
+    def hold(self, level: Level) -> Callable[[], Any]:
+        self._held[token := object()] = level_key(level.name), level
+        return partial(self._held.pop, token, None)
 
-        def release() -> None:
-            if holding:
-                self._held[key].remove(holding.pop())
-                if not self._held[key]:
-                    del self._held[key]
-
-        return release
-
-    def subscribe(
-        self, subscriber: Callable[[], Awaitable[None]]
-    ) -> Callable[[], None]:
-        token = object()
-        self._subscribers[token] = subscriber
-
-        def unsubscribe() -> None:
-            self._subscribers.pop(token, None)
-
-        return unsubscribe
+    def subscribe(self, subscriber: Callable[[], Awaitable[None]]) -> Callable[[], Any]:
+        self._subscribers[token := object()] = subscriber
+        return partial(self._subscribers.pop, token, None)
 
     def latest(self) -> dict[str, Level]:
         return dict(sorted(self._levels.items()))
@@ -122,9 +102,17 @@ class LevelLibrary(BasePart, Service):
     def problems(self) -> dict[str, str]:
         return {key: str(error) for key, error in sorted(self._problems.items())}
 
+    def troubles(self) -> list[str]:
+        """Return a sentence for each folder or level that makes health ``degraded``."""
+        return [
+            printable(f"cannot read levels from {folder.path}: {folder.trouble}")
+            for folder in self._folders
+            if folder.trouble
+        ] + [f"level {problem}" for problem in self.problems().values()]
+
     def served(self) -> list[Level]:
         """Return the version of each level that :meth:`get` gives, in order of name."""
-        held = {key: versions[0] for key, versions in self._held.items()}
+        held = dict(reversed(self._held.values()))
         return [level for _, level in sorted((self._levels | held).items())]
 
     def refresh(self) -> Deferred[None]:
@@ -144,9 +132,9 @@ class LevelLibrary(BasePart, Service):
         return {"status": self._status}
 
     def _status(self) -> Answer:
-        problems = [f"level {each}" for each in self.problems().values()]
-        problems += [_unreadable(x) for x in self._folders if x.trouble]
-        return Answer({"published": len(self._levels), "problems": problems}, _render)
+        count, troubles = len(self._levels), self.troubles()
+        text = "\n".join([f"{count} levels published", *troubles])
+        return Answer({"published": count, "problems": troubles}, lambda data: text)
 
     def startService(self) -> None:
         Service.startService(self)
@@ -163,93 +151,65 @@ class LevelLibrary(BasePart, Service):
     def _load(self) -> None:
         """Take up the levels at start-up, when blocking does no harm."""
         changes = self._find_changes(at_once=True)
-        for folder in self._folders:
-            if folder.trouble:
-                raise ConfigError(_unreadable(folder))
-        self._warn_of_folders()
+        if any(folder.trouble for folder in self._folders):
+            raise ConfigError(self.troubles()[0])
         for key, original in changes.items():
             if original:
                 self._record(key, original, self._copy(original))
                 if original.rival:
                     raise ConfigError(f"level {self._problems[key]}")
-        problems = [text for key, text in self.problems().items() if key in changes]
-        for problem in problems[:_PROBLEMS_AT_START]:
-            _log.warn("Level {problem}", problem=problem)
-        if count := len(problems[_PROBLEMS_AT_START:]):
-            _log.warn("{count} more levels are not published", count=count)
+        self._warn()
 
     def _poll(self) -> None:
-        if self._polls_to_skip:
-            self._polls_to_skip -= 1
-        elif not self._lock.locked:
+        if not self._lock.locked and self._reactor.seconds() >= self._next_poll:
             self._lock.run(self._scan, at_once=False)
 
     async def _scan(self, at_once: bool) -> None:
+        began, before = self._reactor.seconds(), (self.latest(), self.problems())
         try:
-            began = self._reactor.seconds()
-            retry = at_once or began >= self._retry_at
-            changes = await in_thread(self._reactor, self._find_changes, at_once, retry)
-            self._warn_of_folders()
-            changed = False
+            changes = await in_thread(self._reactor, self._find_changes, at_once)
             for key, original in changes.items():
                 if self._stopped:
                     return
-                changed |= await self._take_up(key, original)
-            if changes:
-                now = self._reactor.seconds()
-                self._retry_at = now + max(_RETRY_SECONDS, (now - began) / _RETRY_SHARE)
-            for subscriber in list(self._subscribers.values()) if changed else ():
-                await subscriber()
+                await self._take_up(key, original)
+            self._warn()
+            if (self.latest(), self.problems()) == before:
+                spent = self._reactor.seconds() - began
+                self._next_poll = began + spent / _POLLING_SHARE
+            else:
+                for subscriber in list(self._subscribers.values()):
+                    await subscriber()
         except Exception:
             self._faults.report("scanning the levels")
 
-    def _find_changes(
-        self, at_once: bool, retry: bool = False
-    ) -> dict[str, Original | None]:
+    def _find_changes(self, at_once: bool) -> dict[str, Original | None]:
         """Return what is to be copied, and ``None`` for what has gone. This blocks."""
-        self._copies.sweep()
-        before = self._seen
-        seen: dict[str, Original] = {}
+        lost = self._copies.sweep()
+        before, seen = self._seen, dict[str, Original]()
         for folder in self._folders:
             folder.read(self._limits, self._own_files)
             seen |= folder.originals
         self._seen = seen
-        files = sum(original.fingerprint.files for original in seen.values())
-        self._polls_to_skip = files // _FILES_EACH_POLL
         return {
             key: seen.get(key)
             for key in sorted(seen | self._copied)
             if at_once or seen.get(key) == before.get(key)
-            if seen.get(key) != self._copied.get(key) or self._is_due_again(key, retry)
+            if seen.get(key) != self._copied.get(key)
+            or self._levels.get(key) in lost
+            or isinstance(self._problems.get(key), CannotCopy)
         }
 
-    def _is_due_again(self, key: str, retry: bool) -> bool:
-        """Say whether an unchanged level is due another try, or has lost its copy."""
-        if isinstance(self._problems.get(key), CannotCopy):
-            return retry
-        level = self._levels.get(key)
-        return level is not None and not self._copies.has(level)
-
-    async def _take_up(self, key: str, original: Original | None) -> bool:
-        """Publish or withdraw one level, and say whether that changed anything."""
-        level, problem = self._levels.get(key), self._problems.get(key)
+    async def _take_up(self, key: str, original: Original | None) -> None:
+        """Publish or withdraw one level."""
         if original is None:
             _log.info("Level {name} is gone", name=repr(self._copied.pop(key).name))
             self._levels.pop(key, None)
             self._problems.pop(key, None)
-            return True
-        self._record(
-            key, original, await in_thread(self._reactor, self._copy, original)
-        )
-        if (new := self._problems.get(key)) is None:
+            return
+        result = await in_thread(self._reactor, self._copy, original)
+        self._record(key, original, result)
+        if isinstance(result, Level):
             _log.info("Level {name} is published", name=repr(original.name))
-            return True
-        if level and not self._copies.has(level):
-            del self._levels[key]
-        elif str(problem) == str(new):
-            return False
-        _log.warn("Level {problem}", problem=str(new))
-        return True
 
     def _copy(self, original: Original) -> Level | LevelError:
         """Return a checked copy, or why there is none. This blocks."""
@@ -257,7 +217,7 @@ class LevelLibrary(BasePart, Service):
             if original.rival:
                 raise LevelError(f"it has the same name as {original.rival}")
             level = self._copies.make(original.name, original.path)
-            if Fingerprint.of(original.path, self._limits) != original.fingerprint:
+            if fingerprint(original.path, self._limits) != original.fingerprint:
                 raise CannotCopy("it changed while it was being read")
             return level
         except LevelError as error:
@@ -275,24 +235,15 @@ class LevelLibrary(BasePart, Service):
         else:
             self._problems[key] = result
 
-    def _warn_of_folders(self) -> None:
-        """Log each folder that has become unreadable or empty."""
-        warnings = {
-            f"Cannot read the levels in {folder.path}: {folder.trouble}."
-            " They are still served, but a restart would be refused"
-            if folder.trouble
-            else f"No levels in {folder.path}: it holds no NAME.zip and no folder"
+    def _warn(self) -> None:
+        """Log each trouble that is new, and each folder that has become empty."""
+        warnings = {text[0].upper() + text[1:] for text in self.troubles()} | {
+            printable(f"No levels in {folder.path}: it holds no NAME.zip and no folder")
             for folder in self._folders
-            if folder.trouble or not folder.originals
+            if not (folder.trouble or folder.originals)
         }
-        for warning in sorted(warnings - self._warnings):
-            _log.warn("{warning}", warning=printable(warning))
-        self._warnings = warnings
-
-
-def _unreadable(folder: Folder) -> str:
-    return printable(f"cannot read levels from {folder.path}: {folder.trouble}")
-
-
-def _render(status: Mapping[str, Any]) -> str:
-    return "\n".join([f"{status['published']} levels published", *status["problems"]])
+        new, self._warnings = sorted(warnings - self._warnings), warnings
+        for warning in new[:_LOGGED_TROUBLES]:
+            _log.warn("{warning}", warning=warning)
+        if count := len(new[_LOGGED_TROUBLES:]):
+            _log.warn("{count} more levels are not published", count=count)

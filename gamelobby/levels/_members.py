@@ -85,4 +85,4 @@ def check_contents(archive: ZipFile, info: ZipInfo) -> None:
         while left >= 0 and (data := member.read(CHUNK_BYTES)):
             left -= len(data)
     if left:
-        raise BadZipFile(f"it does not unpack to the {info.file_size} bytes it states")
+        raise BadZipFile(f"{info.filename!r} does not unpack to the size it states")

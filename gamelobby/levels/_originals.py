@@ -31,24 +31,16 @@ def walk(folder: Path, limits: LevelLimits) -> Iterator[tuple[str, os.stat_resul
                     yield entry.path, os.lstat(entry)
 
 
-class Fingerprint(NamedTuple):
-    """What changes with a level's contents, even if their size and date do not."""
-
-    value: int
-    files: int
-
-    @classmethod
-    def of(cls, path: Path, limits: LevelLimits) -> "Fingerprint":
-        marks = set()
-        try:
-            status = path.lstat()
-            is_folder = stat.S_ISDIR(status.st_mode)
-            for name, s in walk(path, limits) if is_folder else [("", status)]:
-                # Unlike the modification time, the change time cannot be set.
-                marks.add((name, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns))
-        except (OSError, LevelError) as error:
-            return cls(hash(str(error)), len(marks))
-        return cls(hash(frozenset(marks)), len(marks))
+def fingerprint(path: Path, limits: LevelLimits) -> int:
+    """Return what changes with a level's contents, even if size and date do not."""
+    try:
+        status = path.lstat()
+        files = walk(path, limits) if stat.S_ISDIR(status.st_mode) else [("", status)]
+        # Unlike the modification time, the change time cannot be set.
+        marks = ((x, s.st_ino, s.st_size, s.st_ctime_ns, s.st_mtime) for x, s in files)
+        return hash(frozenset(marks))
+    except (OSError, LevelError) as error:
+        return hash(str(error))
 
 
 class Original(NamedTuple):
@@ -56,7 +48,7 @@ class Original(NamedTuple):
 
     name: str
     path: Path
-    fingerprint: Fingerprint
+    fingerprint: int
     #: The name of another file in the same folder that would be the same level.
     rival: str | None
 
@@ -87,5 +79,5 @@ class Folder:
             if name and not is_left_out(name) and path.name not in private:
                 other = found.get(key := level_key(name))
                 rival = other.path.name if other else None
-                found[key] = Original(name, path, Fingerprint.of(path, limits), rival)
+                found[key] = Original(name, path, fingerprint(path, limits), rival)
         self.originals, self.trouble = found, None

@@ -53,9 +53,10 @@ class LevelResource(Resource):
 
     def send(self, request: Any, level: Level, start: int, end: int) -> None:
         """
-        Write the archive's bytes from *start* up to *end*, and finish the request.
+        From the reactor's next turn, write the archive's bytes from *start* up to
+        *end*, and then finish the request.
 
-        :raises LevelError: Before writing, if the archive cannot be opened.
+        :raises LevelError: If the archive cannot be opened.
         """
         # However many downloads there are, together they take one slice of a turn.
         self._work = self._work or cooperator(request.site.reactor)
@@ -93,36 +94,29 @@ class LevelResource(Resource):
         return None
 
     def _deliver(self, request: Any, level: Level, etag: bytes) -> Any:
-        digest = base64.b64encode(bytes.fromhex(level.sha256))
-        headers = {
-            b"accept-ranges": b"bytes",
-            b"content-type": b"application/zip",
-            b"etag": etag,
-            b"repr-digest": b"sha-256=:%b:" % digest,
-        }
-        start, end = 0, level.size
-        if part := _range(request, etag, level.size):
-            start, end = part
-            if start >= end:
-                request.setHeader(b"content-range", b"bytes */%d" % level.size)
-                code = http.REQUESTED_RANGE_NOT_SATISFIABLE
-                return self._error(request, code, "that range is outside the archive")
-            request.setResponseCode(http.PARTIAL_CONTENT)
-            headers[b"content-range"] = b"bytes %d-%d/%d" % (start, end - 1, level.size)
-        headers[b"content-length"] = b"%d" % (end - start)
-        for name, value in headers.items():
-            request.setHeader(name, value)
+        part = _range(request, etag, level.size)
+        start, end = part or (0, level.size)
+        if start >= end:
+            request.setHeader(b"content-range", b"bytes */%d" % level.size)
+            return self._error(request, 416, "that range is outside the archive")
+        is_head = request.method == b"HEAD"
         try:
-            if request.method == b"HEAD":
-                request.finish()
-            else:
+            if not is_head:
                 self.send(request, level, start, end)
         except LevelError:
-            for name in headers:
-                request.responseHeaders.removeHeader(name)
             request.setHeader(b"retry-after", b"%d" % POLL_SECONDS)
-            code = http.SERVICE_UNAVAILABLE
-            return self._error(request, code, "the level cannot be read at present")
+            return self._error(request, 503, "the level cannot be read at present")
+        if part:
+            request.setResponseCode(http.PARTIAL_CONTENT)
+            request.setHeader(b"content-range", f"bytes {start}-{end - 1}/{level.size}")
+        digest = base64.b64encode(bytes.fromhex(level.sha256))
+        request.setHeader(b"accept-ranges", b"bytes")
+        request.setHeader(b"content-length", b"%d" % (end - start))
+        request.setHeader(b"content-type", b"application/zip")
+        request.setHeader(b"etag", etag)
+        request.setHeader(b"repr-digest", b"sha-256=:%b:" % digest)
+        if is_head:
+            request.finish()
         return NOT_DONE_YET
 
     def _error(self, request: Any, code: int, message: str) -> Any:

@@ -96,7 +96,7 @@ def test_failures_are_one_line_with_a_status(keep, tmp_path):
         (["list", "--ogc", unknown], 3, "unknown host"),
         (["list", "--ogc", closed], 3, "nothing is listening"),
         (["fetch", closed, "x", "--cache", tmp_path], 3, "connection refused"),
-        (["fetch", unknown, "x", "--cache", tmp_path], 1, "not a valid URL"),
+        (["fetch", unknown, "x", "--cache", tmp_path], 3, "bad scheme, host"),
         (torque, 1, "cannot use UDP"),
         (["why", f"http://{closed}"], 3, "connection refused"),
         (["admin", "--state-dir", tmp_path, "status"], 3, "cannot reach a server"),

@@ -51,7 +51,7 @@ def test_an_unsafe_member_is_named(member):
             "than 9",
         ),
         (make_zip({"a": b"", "A": b""}), {}, "same name"),
-        (make_zip({"a": b"good"}).replace(b"good", b"evil"), {}, "'a' is damaged.*CRC"),
+        (make_zip({"a": b"good"}).replace(b"good", b"evil"), {}, "CRC.*'a'"),
         (make_zip({"a": bytes(99)})[:100], {}, "not a whole zip"),
         (make_zip({"folder/": b""}), {}, "no files"),
         (b"<html>", {}, "not a whole zip"),
@@ -148,7 +148,7 @@ def test_a_member_must_have_its_stated_size(stated):
     archive = restated(restated(honest, 22, "<I", stated), 14, "<I", crc)
     tracemalloc.start()
     try:
-        with pytest.raises(LevelError, match=f"'a' is damaged .* the {stated} bytes"):
+        with pytest.raises(LevelError, match="'a' does not unpack to the size"):
             check(archive)
         if stated < 100:  # An older release may have let it into the cache.
             cached = inspect(

@@ -43,7 +43,7 @@ def test_what_comes_with_gamelobby_is_valid(check):
         ("a.zip", make_zip({"a.map": b"#"}), "valid; "),
         ("lobby.TOML", b"[ogc]\nport = 5", "valid\n"),
         ("lobby.toml.new", b"# All as usual.", "valid\n"),
-        ("Track.TOML", TRACK, "a valid track, playable by racer; a level is a folder"),
+        ("Track.TOML", TRACK, "a valid track, playable by racer; put it in a folder"),
     ],
     ids=range(5),
 )
@@ -105,8 +105,6 @@ def test_a_doubtful_setting_gets_the_note_that_start_up_logs(
 def test_levels_that_would_not_be_published_fail_a_configuration(check):
     with pytest.raises(GamelobbyError, match=r"a\.zip' is not published: it is not a"):
         check("a.toml", {"a.toml": b'levels = ["maps"]', "maps/a.zip": b""})
-    with pytest.raises(GamelobbyError, match="2 levels would not be published"):
-        check("a.toml", {"maps/b.zip": b""})
 
 
 def test_the_state_folder_is_neither_a_level_nor_touched(check):

@@ -6,7 +6,7 @@ from twisted.internet.defer import CancelledError, Deferred
 
 from gamelobby import __version__
 from gamelobby._http import RequestFailed, request
-from gamelobby._http._proxies import proxy_for
+from gamelobby._http._urls import proxy_for
 from tests.levels.hosts import Endless, Scripted, reply, tunnel
 from tests.support import self_signed
 
@@ -17,10 +17,11 @@ UNTRUSTED = "TLS failed: certificate verify failed"
 @pytest.fixture
 def ask(net):
     def ask(url, method="GET", body=None, **environment):
-        host = net.host()
+        host, pieces = net.host(), []
         host.environment = environment
         response = net.run(request(host, method, url, body=body))
-        return response.code, net.run(response.read(1000))
+        net.run(response.stream(pieces.append))
+        return response.code, b"".join(pieces)
 
     return ask
 
@@ -86,17 +87,14 @@ def test_a_post_follows_only_redirects_that_keep_its_body(net, ask):
         (b"", "the connection was closed"),
         (b"SSH-2.0\r\n\r\n", "the answer is not HTTP"),
         (reply(200, b"a", length=2), "the transfer was cut short"),
-        (reply(200, bytes(1001)), "the answer is longer than 1000 bytes"),
         (reply(302, b"", "Location: /"), "there were more than 20 redirects"),
         (reply(302, b"", "Location: http://["), "a redirect's URL has a bad scheme.*"),
         (reply(200, b"a", "Content-Encoding: GZIP"), "the server compresses, though.*"),
-        (reply(200, b"", *["A: b"] * 30_000), "the answer's headers are too long"),
-        (
-            reply(200, b"", "A: b", *[" b" * 99] * 999),
-            "the answer's headers are too long",
-        ),
+        # These would be good answers, but for the length of their headers.
+        (reply(200, b"", *["A: b"] * 30_000), "the connection was closed"),
+        (reply(200, b"", "A: b", *[" b" * 99] * 999), "the connection was closed"),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_a_bad_answer_is_named_without_the_url(net, ask, response, cause):
     with pytest.raises(RequestFailed, match=f"^{cause}$"):
@@ -133,16 +131,19 @@ def test_the_start_of_any_body_can_be_had_as_text(net, response, text):
     assert net.run(response.text()) == text
 
 
-@pytest.mark.parametrize(
-    ("piece", "read"),
-    [(b"a", lambda x: x.stream(len)), (bytes(40_000), lambda x: x.read(10**6))],
-    ids=["long", "short"],
-)
-def test_a_body_that_trickles_is_given_up(net, piece, read):
-    server = Endless(net, reply(200, length=10**6), piece, every=10)
+def test_a_body_that_trickles_is_given_up(net):
+    server = Endless(net, reply(200, length=10**6), b"a", every=10)
     response = net.run(request(net.host(), "GET", server.url))
     with pytest.raises(RequestFailed, match="the transfer stalled"):
-        net.run(read(response))
+        net.run(response.stream(len))
+    net.advance(1)
+    assert net.now < 32 and not server.is_connected
+
+
+def test_a_text_is_not_waited_for_long(net):
+    server = Endless(net, reply(200, length=10**6), bytes(40_000), every=12)
+    response = net.run(request(net.host(), "GET", server.url))
+    assert len(net.run(response.text(10**6))) == 80_000
     net.advance(1)
     assert net.now < 32 and not server.is_connected
 
@@ -159,16 +160,13 @@ def test_an_unwanted_body_is_cut_off(net):
     [
         ("7", 7),
         ("0.5", 0.5),
-        ("Mon, 01 Jan 2001 00:02:00 GMT", 120),
-        ("Mon Jan  1 00:00:03 2001", 3),
-        ("Sun, 31 Dec 2000 00:00:00 GMT", 0),
+        ("Mon, 01 Jan 2001 00:02:00 GMT", None),
         ("nan", None),
         ("-1", None),
     ],
 )
-def test_retry_after_is_by_the_servers_clock(net, value, seconds):
-    date = "Date: Mon, 01 Jan 2001 00:00:00 GMT"
-    server = Scripted(net, reply(429, b"", date, f"Retry-After: {value}"))
+def test_retry_after_is_read_as_seconds(net, value, seconds):
+    server = Scripted(net, reply(429, b"", f"Retry-After: {value}"))
     response = net.run(request(net.host(), "GET", server.url))
     response.discard()
     assert response.retry_after == seconds
@@ -218,8 +216,7 @@ def test_http_goes_to_the_proxy_with_its_whole_url(net, ask):
     assert ask("http://localhost:81/a", http_proxy=variable) == (200, b"relayed")
     assert proxy.requests[0].startswith("GET http://localhost:81/a HTTP/1.1\r\n")
     assert "Proxy-Authorization: Basic YWw6cHc=\r\n" in proxy.requests[0]
-    with pytest.raises(RequestFailed, match="the proxy wants a valid user name"):
-        ask("http://localhost:81/a", http_proxy=variable)
+    assert ask("http://localhost:81/a", http_proxy=variable)[0] == 407
 
 
 @pytest.mark.parametrize("proxy_pem", [None, PEM], ids=["http", "https"])
@@ -236,8 +233,8 @@ def test_https_goes_through_a_tunnel(net, ask, secure, proxy_pem):
     ("answer", "port", "cause"),
     [
         (reply(403), 1080, "the proxy answered 403"),
-        (b"", 1080, "the proxy closed the connection"),
-        (b"\5\0\n\n", 1080, "the proxy does not speak HTTP"),
+        (b"", 1080, "the proxy answered nothing in HTTP"),
+        (b"\5\0\n\n", 1080, "the proxy answered nothing in HTTP"),
         (None, 1080, r"timed out \(the proxy 198\..*:1080\)"),
         (None, 1, r"connection refused \(the proxy 198\..*:1080\)"),
     ],

@@ -3,13 +3,20 @@
 import errno
 import os
 import shutil
+from types import SimpleNamespace
 
 import pytest
 from zope.interface.verify import verifyObject
 
 from gamelobby.errors import LevelError
 from gamelobby.interfaces import Health, ILevelLibrary
-from gamelobby.levels import LevelLibrary, LevelSettings, _copies, _library, load_level
+from gamelobby.levels import (
+    LevelLibrary,
+    LevelSettings,
+    _copies,
+    _originals,
+    load_level,
+)
 from tests.support import get, level_zip, make_zip, self_signed
 
 
@@ -113,7 +120,7 @@ def test_a_folder_that_vanishes_spares_the_others(net, start, folder, tmp_path, 
     assert list(library.latest()) == ["a", "b"]
     cause = "a folder cannot be read: No such file or directory"
     assert library.health() == Health("degraded", cause)
-    assert len(log.containing("a restart would be refused")) == 1
+    assert len(log.containing("Cannot read levels from")) == 1
     (tmp_path / "away" / "a.zip").write_bytes(level_zip(3))
     (tmp_path / "away").rename(other)
     net.advance(5)
@@ -174,11 +181,10 @@ def test_many_bad_levels_take_few_lines(start, folder, log):
 
 def test_a_copy_that_is_cleaned_away_is_made_again(net, start, folder, state):
     (folder / "a.zip").write_bytes(level_zip())
-    level = (library := start()).get("a")
-    library.hold(level)
+    library = start()
     copies(state)[0].unlink()
     net.advance(3)
-    assert content(level) == level_zip()
+    assert content(library.get("a")) == level_zip()
 
 
 def test_a_copy_lasts_as_long_as_its_version_is_used(net, start, folder, state):
@@ -205,17 +211,22 @@ def test_the_state_folder_is_never_served(net, start, folder, state):
     assert (library.latest(), library.problems()) == ({}, {})
 
 
-def test_many_files_are_polled_less_often(net, start, folder, monkeypatch):
-    (folder / "a").mkdir()
-    for file in "abcdefg":
-        (folder / "a" / file).write_text("old")
-    monkeypatch.setattr(_library, "_FILES_EACH_POLL", 3)
-    library = start()
-    (folder / "a" / "a").write_text("new!")
-    net.advance(11)
-    assert library.get("a").read("a") == b"old"
-    net.advance(2)
-    assert library.get("a").read("a") == b"new!"
+def test_slow_polls_take_a_tenth_of_the_time(net, folder, state, monkeypatch):
+    def slow_read(*arguments):
+        polls.append(net.now)
+
+    polls, host = [], net.host()
+    library = LevelLibrary(host, LevelSettings(levels=(folder,)), state)
+    monkeypatch.setattr(_originals.Folder, "read", slow_read)
+    library._reactor = SimpleNamespace(
+        seconds=lambda: host.seconds() + len(polls),  # Each poll takes a second.
+        getThreadPool=host.getThreadPool,
+        callFromThread=host.callFromThread,
+    )
+    library.startService()
+    net.advance(35)
+    library.stopService()
+    assert polls == pytest.approx([2, 12, 22, 32], abs=0.1)
 
 
 def test_no_folder_with_the_servers_own_files_is_a_level(net, folder):
