@@ -1,9 +1,4 @@
-"""
-The options that several commands share.
-
-A protocol is imported inside the function that needs it, so that no command waits
-for another's imports.
-"""
+"""The options that several commands share."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -40,7 +35,7 @@ def seconds_option(name: str, default: float | None, help: str) -> Callable[[F],
 
 def list_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command ``--ogc`` and ``--torque``, as *ogc_at* and *torque_at*."""
-    from gamelobby import ogc, torque
+    from gamelobby import ogc, torque  # The other commands need not wait for these.
 
     for name, port, what in (
         ("torque", torque.DEFAULT_PORT, "A Torque master."),
@@ -69,53 +64,6 @@ def encoded(text: str, encoding: str) -> bytes:
         return text.encode(encoding, "surrogateescape")
     except UnicodeError:
         raise click.UsageError(f"{text} cannot be written in {encoding}") from None
-
-
-def _pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not key or not equals:
-        raise ValueError(f"{text!r} is not KEY=VALUE")
-    return key, value
-
-
-def room_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options that :func:`admission` reads."""
-    room = click.option("--room", metavar="CODE", help="Enter the room with this code.")
-    new_room = click.option(
-        "--new-room", is_flag=True, help="Open a private room, and print its code."
-    )
-    option = click.option(
-        "--option",
-        "options",
-        type=_pair,
-        multiple=True,
-        metavar="KEY=VALUE",
-        help="Tell the world something, such as a password. It may be repeated.",
-    )
-    return room(new_room(option(command)))
-
-
-def levels_url_option(command: F) -> F:
-    """Give a command ``--levels-url``."""
-    from gamelobby.levels import parse_url
-
-    text = "The folder that holds NAME.zip."
-    option = click.option("--levels-url", type=parse_url, metavar="URL", help=text)
-    return option(command)
-
-
-def admission(
-    room: str | None, new_room: bool, options: tuple[tuple[str, str], ...]
-) -> dict[str, Any]:
-    """Turn :func:`room_options` into the arguments of ``potato.join``."""
-    from gamelobby import potato
-
-    if room is not None and new_room:
-        raise click.UsageError("give either --room or --new-room")
-    if room is not None and not (room := room.strip()):
-        raise click.UsageError("--room is empty")
-    wanted = potato.NEW_PRIVATE_ROOM if new_room else room
-    return {"room": wanted, "options": dict(options)}
 
 
 @contextmanager

@@ -5,27 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import click
-from twisted.internet.defer import CancelledError, Deferred, DeferredList
+from twisted.internet.defer import Deferred, DeferredList, TimeoutError
 
 from gamelobby import potato
-from gamelobby.cli._arguments import (
-    admission,
-    as_usage,
-    cache_option,
-    endpoint,
-    json_option,
-    levels_url_option,
-    room_options,
-    seconds_option,
-)
+from gamelobby.cli._arguments import as_usage, endpoint, json_option, seconds_option
 from gamelobby.cli._dashboard import Dashboard
+from gamelobby.cli._joining import for_join, joining_options
 from gamelobby.cli._output import print_json, print_table, say
 from gamelobby.cli._running import run
 from gamelobby.errors import GamelobbyError, LevelError, Unreachable
 from gamelobby.levels import Level, LevelCache
 from gamelobby.net import Socket
 from gamelobby.potato.racer import drive
-from gamelobby.tools import cancel
 
 
 class Bot:
@@ -78,8 +69,8 @@ class Bot:
         if self.player and track and state:
             if before and state.cars[0].laps > before.cars[0].laps:
                 self.laps += 1
-            wish = drive(track, state, self._pace)
-            self.player.control(self.dashboard.controls(wish.throttle, wish.steering))
+            best = drive(track, state, self._pace)
+            self.player.control(self.dashboard.controls(best.throttle, best.steering))
 
     @property
     def room(self) -> str:
@@ -88,21 +79,25 @@ class Bot:
 
 
 async def _play_for(
-    reactor: Any, team: list[Bot], server: Socket, seconds: float, **options: Any
+    reactor: Any,
+    team: list[Bot],
+    server: Socket,
+    seconds: float,
+    cache: Path | None,
+    **options: Any,
 ) -> None:
+    options["cache"] = LevelCache(reactor, cache)
     if options["room"] == potato.NEW_PRIVATE_ROOM:
         first = await team[0].join(reactor, server, **options)
         options["room"] = first.room
         say(f"Room {first.room}", err=True)
     games = [Deferred.fromCoroutine(b.play(reactor, server, **options)) for b in team]
-    everyone: Deferred[Any] = DeferredList(games, consumeErrors=True)
-    timer = reactor.callLater(seconds, everyone.cancel)
-    outcomes = await everyone
-    time_is_up = not timer.active()
-    cancel(timer)
+    for game in games:
+        # Running out of time is how a bot is meant to end.
+        game.addTimeout(seconds, reactor).addErrback(lambda x: x.trap(TimeoutError))
+    outcomes: Any = await DeferredList(games, consumeErrors=True)
     for _, failure in outcomes:
-        # Being cancelled by the timer is how a bot is meant to end.
-        if failure and not (time_is_up and failure.check(CancelledError)):
+        if failure:
             failure.raiseException()
 
 
@@ -116,28 +111,20 @@ async def _play_for(
     help="How many bots.",
 )
 @seconds_option("--seconds", 60, "How long to play.")
-@room_options
-@cache_option
-@levels_url_option
+@joining_options
 @json_option
 def bots(
     server: Socket,
     count: int,
     seconds: float,
     cache: Path | None,
-    levels_url: str | None,
     as_json: bool,
-    **rooms: Any,
+    **given: Any,
 ) -> None:
     """Fill a Potato game with bots. It fails if none of them gets to play."""
     team = [Bot(number) for number in range(1, count + 1)]
-    options = admission(**rooms) | {"levels_url": levels_url}
-
-    async def main(reactor: Any) -> None:
-        levels = LevelCache(reactor, cache)
-        await _play_for(reactor, team, server, seconds, cache=levels, **options)
-
-    run(main)
+    options = for_join(**given)
+    run(lambda reactor: _play_for(reactor, team, server, seconds, cache, **options))
     errors = [bot.error for bot in team if bot.error]
     report = {
         "joined": sum(bot.states > 0 for bot in team),

@@ -2,8 +2,6 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import combinations
 from pathlib import Path
 
@@ -25,53 +23,40 @@ def check(path: Path, world: str | None) -> None:
     """Check a configuration file, a level's zip or folder, or a racer's track."""
     if not path.exists():
         raise ConfigError(f"{path} does not exist")
+    try:
+        say(f"{path}: {_verdict(path, world)}")
+    except LevelError as error:
+        raise LevelError(f"{path}: {error}") from None
+
+
+def _verdict(path: Path, world: str | None) -> str:
     if path.is_dir() or path.suffix.strip().lower() == ".zip":
-        verdict = _check_level(path, world)
-    elif not path.is_file():
-        raise ConfigError(f"{path} is neither a file nor a folder")
-    elif path.name.lower() == TRACK_FILE:
-        verdict = _check_track(path, world or "racer")
-    elif ".toml" in (suffix.lower() for suffix in path.suffixes):
-        verdict = _check_configuration(path)
-    else:
-        raise ConfigError(
-            f"{path} is neither a level (a folder or NAME.zip), a {TRACK_FILE},"
-            " nor a file of settings (NAME.toml)"
-        )
-    say(f"{path}: {verdict}")
-
-
-def _check_level(path: Path, world: str | None) -> str:
-    with _blaming(path):
-        level = load_level(path)
-        names = [level_key(member) for member in level.members]
-        tracks = [name for name in names if name.rpartition("/")[2] == TRACK_FILE]
-        has_zips = any(name.endswith(".zip") and "/" not in name for name in names)
-        if path.is_dir() and (has_zips or len(tracks) > 1):
-            say(f"note: {path} is checked as one level; if it holds levels, check each")
-        if world := world or ("racer" if tracks else None):
-            _play(level, world)
-    playable = f", playable by {world}" if world else ""
-    return f"valid{playable}; {level.size} bytes, SHA-256 {level.sha256}"
-
-
-def _check_track(path: Path, world: str) -> str:
-    """Check a track apart from the files around it, as a level of its own."""
-    with _blaming(path), tempfile.TemporaryDirectory() as folder:
-        shutil.copyfile(path, Path(folder, TRACK_FILE))
-        _play(load_level(folder), world)
-    return (
-        f"a valid track, playable by {world};"
-        f" a level is a folder or NAME.zip that holds it as {TRACK_FILE}"
+        return _check_level(path, world)
+    if path.is_file() and path.name.lower() == TRACK_FILE:
+        # A track is checked apart from the files around it, as a level of its own.
+        with tempfile.TemporaryDirectory() as folder:
+            shutil.copyfile(path, Path(folder, TRACK_FILE))
+            _play(load_level(folder), world := world or "racer")
+        return f"a valid track, playable by {world}; put it in a folder or NAME.zip"
+    if path.is_file() and ".toml" in (suffix.lower() for suffix in path.suffixes):
+        return _check_configuration(path)
+    raise ConfigError(
+        f"{path} is neither a level (a folder or NAME.zip), a {TRACK_FILE},"
+        " nor a file of settings (NAME.toml)"
     )
 
 
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except LevelError as error:
-        raise LevelError(f"{path}: {error}") from None
+def _check_level(path: Path, world: str | None) -> str:
+    level = load_level(path)
+    names = [level_key(member) for member in level.members]
+    tracks = [name for name in names if name.rpartition("/")[2] == TRACK_FILE]
+    has_zips = any(name.endswith(".zip") and "/" not in name for name in names)
+    if path.is_dir() and (has_zips or len(tracks) > 1):
+        say(f"note: {path} is checked as one level; if it holds levels, check each")
+    if world := world or ("racer" if tracks else None):
+        _play(level, world)
+    playable = f", playable by {world}" if world else ""
+    return f"valid{playable}; {level.size} bytes, SHA-256 {level.sha256}"
 
 
 def _play(level: Level, world: str) -> None:
@@ -110,11 +95,8 @@ def _check_configuration(path: Path) -> str:
     for (one, a), (other, b) in combinations(server.lobby.listeners.items(), 2):
         if a.port == b.port != 0:
             raise ConfigError(f"{one} and {other} cannot share UDP port {a.port}")
-    problems = list(server.lobby.levels.problems().values())
-    if len(problems) == 1:
-        raise LevelError(f"level {problems[0]}")
     for event in logged:
         say(f"note: {formatEvent(event)}")
-    if problems:
-        raise LevelError(f"{len(problems)} levels would not be published")
+    if troubles := server.lobby.levels.troubles():
+        raise LevelError(troubles[0])
     return "valid"

@@ -1,26 +1,23 @@
 """``play``: the racer's client. The drawing is in ``_screen``."""
 
+import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import click
-from twisted.internet.defer import CancelledError, Deferred
+import filelock
+from twisted.internet.defer import Deferred
 from twisted.internet.task import deferLater
 
 from gamelobby import potato
-from gamelobby.cli._arguments import (
-    admission,
-    as_usage,
-    cache_option,
-    endpoint,
-    levels_url_option,
-    room_options,
-)
+from gamelobby.cli._arguments import as_usage, endpoint
 from gamelobby.cli._dashboard import Dashboard, results_table
+from gamelobby.cli._joining import for_join, joining_options
 from gamelobby.cli._output import print_table, progress_bar, say
 from gamelobby.cli._running import run
-from gamelobby.cli._tickets import ticket_file
 from gamelobby.errors import GamelobbyError
 from gamelobby.levels import LevelCache
 from gamelobby.net import Socket
@@ -32,12 +29,7 @@ _RESUME_SECONDS = 60
 
 
 async def race(
-    reactor: Any,
-    screen: Any,
-    host: str,
-    port: int,
-    ticket: Path | None = None,
-    **options: Any,
+    reactor: Any, screen: Any, *server: Any, ticket: Path | None = None, **options: Any
 ) -> None:
     """
     Play until the window is closed, or the game ends for this player.
@@ -45,21 +37,30 @@ async def race(
     :param ticket: The file in which the seat's ticket is kept.
     """
     dashboard, printed = Dashboard(), None
-    joining = potato.join(
-        reactor,
-        host,
-        port,
-        on_level=dashboard.on_level,
-        on_state=dashboard.on_state,
-        on_message=dashboard.on_message,
-        resume=_RESUME_SECONDS,
-        ticket=ticket.read_text("ascii", "ignore") if ticket else None,
-        **options,
+    joining = Deferred.fromCoroutine(
+        potato.join(
+            reactor,
+            *server,
+            on_level=dashboard.on_level,
+            on_state=dashboard.on_state,
+            on_message=dashboard.on_message,
+            resume=_RESUME_SECONDS,
+            ticket=ticket.read_text("ascii", "ignore") if ticket else None,
+            **options,
+        )
     )
-    with as_usage("join with those options"):
-        player = await _connect(reactor, screen, Deferred.fromCoroutine(joining))
-    if player is None:
-        return
+    # Meanwhile the window is kept alive. Closing it is like pressing Ctrl-C.
+    frames = Periodic(
+        reactor,
+        _FRAME_SECONDS,
+        lambda: joining.cancel() if screen.closed() else screen.draw_connecting(),
+    )
+    frames.start()
+    try:
+        with as_usage("join with those options"):
+            player = await joining
+    finally:
+        frames.stop()
     try:
         if ticket and player.ticket:
             ticket.write_text(player.ticket, "ascii", "ignore")
@@ -78,28 +79,25 @@ async def race(
         await player.quit()
 
 
-async def _connect(
-    reactor: Any, screen: Any, joining: Deferred[potato.Player]
-) -> potato.Player | None:
-    """Keep the window alive while *joining*. Return ``None`` if it is closed first."""
-    closed = False
+@contextmanager
+def ticket_file(cache: Path, server: Socket, nick: str) -> Iterator[Path | None]:
+    """
+    Yield the file for the ticket that gets a nick its seat back after a crash.
 
-    def frame() -> None:
-        nonlocal closed
-        screen.draw_connecting()
-        if closed := screen.closed():
-            joining.cancel()
-
-    frames = Periodic(reactor, _FRAME_SECONDS, frame)
-    frames.start()
+    Leaving cleanly deletes it. There is none while another window has it, since that
+    would lose its seat.
+    """
+    path = cache / "tickets" / hashlib.sha256(repr((server, nick)).encode()).hexdigest()
     try:
-        return await joining
-    except CancelledError:
-        if closed:
-            return None
-        raise
-    finally:
-        frames.stop()
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.touch()
+        lock = filelock.FileLock(f"{path}.lock").acquire(blocking=False)
+    except OSError:  # This includes filelock's Timeout.
+        yield None
+    else:
+        with lock:
+            yield path
+            path.unlink(missing_ok=True)
 
 
 def _open_screen() -> Any:
@@ -126,32 +124,16 @@ def _open_screen() -> Any:
     metavar="[HOST[:PORT]]",
 )
 @click.option("--nick", default="Player", show_default=True, help="Your name.")
-@room_options
-@cache_option
-@levels_url_option
-def play(
-    server: Socket, nick: str, cache: Path | None, levels_url: str | None, **rooms: Any
-) -> None:
+@joining_options
+def play(server: Socket, nick: str, cache: Path | None, **given: Any) -> None:
     """Race in a window. The arrow keys drive, and Escape leaves."""
-    options = admission(**rooms)
+    options = for_join(**given)
     screen = _open_screen()
 
     async def main(reactor: Any) -> None:
         levels = LevelCache(reactor, cache)
-        with (
-            progress_bar() as progress,
-            ticket_file(levels.folder, server, nick) as ticket,
-        ):
-            await race(
-                reactor,
-                screen,
-                *server,
-                ticket=ticket,
-                nick=nick,
-                cache=levels,
-                levels_url=levels_url,
-                progress=progress,
-                **options,
-            )
+        with progress_bar() as bar, ticket_file(levels.folder, server, nick) as ticket:
+            options.update(nick=nick, cache=levels, progress=bar)
+            await race(reactor, screen, *server, ticket=ticket, **options)
 
     run(main)

@@ -2,10 +2,9 @@
 
 import cmath
 import functools
-import itertools
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import pygame
 from wcwidth import wcwidth
@@ -22,12 +21,6 @@ _GRASS, _ROAD, _KERB, _DARK = "#3f7d4a", "#3b3f49", "#d9dde3", "#161a22"
 _TEXT, _DIM, _MINE = "#f2f4f8", "#9aa3b5", "#ffd23f"
 _PAINT = ("#ff6b6b", "#4dabf7", "#b197fc", "#38d9a9", "#ffa94d", "#f783ac", "#a9e34b")
 _CAR_SHAPE = (13 + 4j, 13 - 4j, 6 - 7j, -11 - 7j, -11 + 7j, 6 + 7j)
-_CAR_BOX = pygame.Rect(0, 0, 24, 24)
-
-_TAG_HEIGHT, _TAG_WIDTH = 18, 120
-# How many names may be stacked above or below a car. On the grid all are shown, but
-# in a race so many would hide the road.
-_TAG_ROWS_ON_THE_GRID, _TAG_ROWS = 32, 2
 # Where the results' columns stand in their card, and by which corner.
 _RESULT_COLUMNS = (
     (44, "topright"),
@@ -41,29 +34,6 @@ _RESULT_COLUMNS = (
 _MAX_TEXT_BYTES = 200
 # pygame's own font has no Chinese, Japanese or Korean. Systems have one of these.
 _WIDE_FONTS = "notosanscjksc,wenquanyimicrohei,microsoftyahei,arialunicodems"
-
-
-def place_tags(
-    cars: Sequence[pygame.Rect], widths: Sequence[int], rows: int
-) -> dict[int, pygame.Rect]:
-    """
-    Return a place above or below each car for its name, by the car's index.
-
-    A name covers neither a car nor another name. It is left out if there is no such
-    place within so many *rows* of its car.
-    """
-    heights = [24 + row * (_TAG_HEIGHT + 1) for row in range(rows)]
-    tags: dict[int, pygame.Rect] = {}
-    for index, car in enumerate(cars):
-        on_car = pygame.Rect(0, 0, widths[index], _TAG_HEIGHT).move_to(
-            center=car.center
-        )
-        for height, side in itertools.product(heights, (-1, 1)):
-            tag = on_car.move(0, side * height).clamp(_FIELD)
-            if tag.collidelist([*cars, *tags.values()]) < 0:
-                tags[index] = tag
-                break
-    return tags
 
 
 class Screen:
@@ -182,19 +152,15 @@ class Screen:
         pygame.draw.polygon(self.surface, colour, outline)
 
     def _draw_names(self, state: State, nicks: Mapping[int, str]) -> None:
-        cars = [_CAR_BOX.move_to(center=self._at(car.position)) for car in state.cars]
-        names = [
-            self._image(nicks.get(car.id, ""), 20, _colour(car, state), _TAG_WIDTH)
-            for car in state.cars
-        ]
-        rows = _TAG_ROWS_ON_THE_GRID if state.phase is Phase.COUNTDOWN else _TAG_ROWS
-        tags = place_tags(cars, [name.get_width() + 10 for name in names], rows)
-        for index, tag in tags.items():
-            colour = _colour(state.cars[index], state)
-            pygame.draw.line(self.surface, colour, cars[index].center, tag.center)
-        for index, tag in tags.items():
-            pygame.draw.rect(self.surface, _DARK, tag, border_radius=5)
-            self.surface.blit(names[index], names[index].get_rect(center=tag.center))
+        """Put each name over its car, unless it would cover an earlier one."""
+        tags: list[pygame.Rect] = []
+        for car in state.cars:
+            name = self._image(nicks.get(car.id, ""), 20, _colour(car, state), 120)
+            place = name.get_rect(center=self._at(car.position)).move(0, -24)
+            if (tag := place.inflate(10, 4)).collidelist(tags) < 0:
+                tags.append(tag)
+                pygame.draw.rect(self.surface, _DARK, tag, border_radius=5)
+                self.surface.blit(name, place)
 
     # The panel.
 

@@ -1,19 +1,17 @@
 """``play`` and ``bots``, on the simulated network and a display in memory."""
 
-import itertools
 import json
 import re
 
 import click
 import pygame
 import pytest
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import CancelledError, Deferred
 
 from gamelobby.cli._bots import Bot
 from gamelobby.cli._dashboard import Dashboard, stopwatch
-from gamelobby.cli._play import race
-from gamelobby.cli._screen import Screen, place_tags
-from gamelobby.cli._tickets import ticket_file
+from gamelobby.cli._play import race, ticket_file
+from gamelobby.cli._screen import Screen
 from gamelobby.errors import Disconnected
 from gamelobby.levels import LevelCache
 from gamelobby.potato.racer import drive
@@ -103,7 +101,8 @@ def test_the_window_answers_while_it_connects(net, keys, written, tmp_path):
     net.advance(0.1)
     assert written == ["Connecting..."]
     pygame.event.post(pygame.event.Event(pygame.QUIT))
-    net.run(game, timeout=0.1)
+    with pytest.raises(CancelledError):
+        net.run(game, timeout=0.1)
     net.advance(20)
     assert not server.rooms
 
@@ -137,17 +136,6 @@ def test_any_name_is_drawn_within_its_room(net, window, written, monkeypatch):
     net.advance(1)
     assert "東京" in written and "W" * 32 not in written
     assert any(re.fullmatch("W+…", text) for text in written)
-
-
-@pytest.mark.parametrize("y", [30, 300, 560])
-def test_names_on_a_full_grid_cover_nothing(y):
-    cars = [pygame.Rect(400 - n // 2 * 22, y + n % 2 * 40, 24, 24) for n in range(16)]
-    tags = place_tags(cars, [130] * 16, rows=32)
-    assert len(tags) == 16
-    assert not any(tag.collidelist(cars) >= 0 for tag in tags.values())
-    assert not any(
-        a.colliderect(b) for a, b in itertools.combinations(tags.values(), 2)
-    )
 
 
 def test_input_is_numbered_only_when_it_changes():
