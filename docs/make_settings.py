@@ -4,7 +4,7 @@
 
 import textwrap
 
-from gamelobby._service._options import grouped
+from gamelobby._service._options._groups import grouped
 from gamelobby._service._sections import configuration, find_protocols
 
 _HEAD = """\

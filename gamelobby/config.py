@@ -84,15 +84,7 @@ def setting(
     :param secret: Whether it may also come from the systemd credential that is named
         after its key, with one value on each line.
     """
-    declared = {
-        "help": help,
-        "metavar": metavar,
-        "parse": parse,
-        "low": low,
-        "high": high,
-        "live": live,
-        "secret": secret,
-    }
+    declared = help, metavar, parse, low, high, live, secret
     return attrs.field(default=default, metadata={"gamelobby.setting": declared})
 
 

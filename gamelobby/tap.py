@@ -9,17 +9,13 @@ import os
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from twisted.application.service import IService
 from twisted.python import usage
 
 from gamelobby.errors import ConfigError
 from gamelobby.text import printable
-
-if TYPE_CHECKING:
-    from gamelobby._service import Configuration, Protocols
 
 __all__ = ["Options", "makeService"]
 
@@ -36,21 +32,13 @@ def _one_line() -> Iterator[None]:
 class Options(usage.Options):
     """The flags of every part. ``usage`` itself can neither group nor repeat them."""
 
-    @cached_property
-    def protocols(self) -> "Protocols":
-        from gamelobby._service import find_protocols
-
-        return find_protocols()
-
-    @cached_property
-    def config(self) -> "Configuration":
-        from gamelobby._service import configuration
-
-        return configuration(self.protocols)
-
     def parseOptions(self, options: Sequence[str] | None = None) -> None:
         if self.parent is not None and os.name == "posix":
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
+        from gamelobby._service import configuration, find_protocols
+
+        self.protocols = find_protocols()
+        self.config = configuration(self.protocols)
         with _one_line():
             self.config.parse(options or ())
 
@@ -61,7 +49,7 @@ class Options(usage.Options):
 def makeService(options: Options) -> IService:
     """Return the whole server. All that can fail is done here, before twistd forks."""
     try:
-        from gamelobby._service.process import Process, keeping_warnings
+        from gamelobby._service.process import Process
     except ModuleNotFoundError as error:
         why = f"the server needs a POSIX system, and this one has no {error.name}"
         raise SystemExit(f"gamelobby: {why}") from None
@@ -69,25 +57,21 @@ def makeService(options: Options) -> IService:
 
     from gamelobby._service import GENERAL, Assembly
 
-    with _one_line(), keeping_warnings(reactor):
+    with _one_line():
         settings = options.config.load()
         folder = settings[GENERAL].state_dir.absolute()
         twistd: Any = options.parent or {}
         root = Process(reactor, folder, twistd.get("uid"))
-        try:
-            server = Assembly(
-                reactor,
-                root.wall,
-                options.config,
-                options.protocols,
-                settings,
-                folder,
-                log_file=twistd.get("logfile"),
-            )
-            server.operations.own_process(folder)
-        except ConfigError:
-            root.release()
-            raise
+        server = Assembly(
+            reactor,
+            root.wall,
+            options.config,
+            options.protocols,
+            settings,
+            folder,
+            log_file=twistd.get("logfile"),
+        )
+        server.operations.own_process()
     server.setServiceParent(root)
     root.on_hangup = server.reloader.request
     return root

@@ -15,7 +15,8 @@ def test_a_thousand_requests_during_a_reload_cause_one_more():
 
     config = configuration({})
     config.parse([])
-    reloader = Reloader(config, config.load(), SimpleNamespace(refresh=refresh))
+    levels = SimpleNamespace(refresh=refresh, troubles=list)
+    reloader = Reloader(config, config.load(), levels)
     for _ in range(1000):
         reloader.request()
     for scan in scans:

@@ -1,8 +1,7 @@
 """Finding and running the commands of ``gamelobby admin``."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
-from operator import itemgetter
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from twisted.internet.defer import maybeDeferred
@@ -17,8 +16,6 @@ Command = Callable[..., Any]
 
 _log = Logger("gamelobby.admin")
 
-# What stands before the dot in the full names of the server's own commands.
-_OWN = "lobby"
 # These commands change nothing, or write their own line.
 _UNLOGGED = {
     *("status", "list", "recent", "refusals", "top", "why", "preview"),
@@ -32,29 +29,20 @@ _LOGGED_CHARACTERS = 1000
 _LINES_A_MINUTE = 1000
 
 
-async def ask(command: Command, *arguments: str, **options: str) -> Answer:
+def answer_of(text: str, /, **data: Any) -> Answer:
+    """Return an answer whose text is already laid out."""
+    return Answer(data, lambda data: text)
+
+
+async def ask(command: Command, /, *arguments: str, **options: str) -> Answer:
     """Call a command, and return an Answer even if the command returns plain text."""
-    result = await maybeDeferred(command, *arguments, **options)
-    if isinstance(result, Answer):
-        return result
-    return Answer({"text": result or ""}, itemgetter("text"))
+    result = await maybeDeferred(command, *arguments, **options) or ""
+    return result if isinstance(result, Answer) else answer_of(result, text=result)
 
 
 def text_of(answer: Answer) -> str:
     """Lay an answer out for people."""
     return answer.render(answer.data)
-
-
-async def statuses(parts: Mapping[str, IPart]) -> dict[str, Answer]:
-    """Return what each part adds to ``status``, by the part's name."""
-    offers = {name: part.commands().get("status") for name, part in parts.items()}
-    return {name: await ask(command) for name, command in offers.items() if command}
-
-
-def players_in(status_data: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """Return the players of every part whose status has a list of them."""
-    found = (data.get("players") for data in status_data)
-    return [player for each in found if isinstance(each, list) for player in each]
 
 
 class Commands:
@@ -76,8 +64,8 @@ class Commands:
     ) -> None:
         self._commands: dict[str, Command] = {}
         self._full_names: dict[str, str] = {}
-        offers = {_OWN: own} | {name: part.commands() for name, part in parts.items()}
-        for owner, commands in offers.items():
+        offers = {name: part.commands() for name, part in parts.items()}
+        for owner, commands in {"lobby": own, **offers}.items():
             for name, command in commands.items():
                 self._commands[full_name := f"{owner}.{name}"] = command
                 first = self._full_names.setdefault(name, full_name)
@@ -111,9 +99,7 @@ class Commands:
             raise UsageError(f"usage: {_usage(name, signature)}") from None
         answer = await ask(command, *arguments, **options)
         if full_name.partition(".")[2] not in _UNLOGGED:
-            flags = [
-                f"{_FLAGS[key]} {options[key]}" for key in _FLAGS if key in options
-            ]
+            flags = [f"{_FLAGS[x]} {options[x]}" for x in _FLAGS if x in options]
             typed = " ".join([name, *arguments, *flags]).strip()
             self.log.info(
                 None,

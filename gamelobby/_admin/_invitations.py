@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from twisted.logger import Logger
 
-from gamelobby._admin._commands import LOG_LINE, Command
+from gamelobby._admin._commands import LOG_LINE, Command, answer_of
 from gamelobby._guard import Invitation, is_canonical, is_loopback
 from gamelobby.errors import CommandError
 from gamelobby.interfaces import Answer
@@ -30,7 +30,6 @@ class Invitations:
         self._invited = lobby.guard.invitations
 
     def commands(self) -> dict[str, Command]:
-        """Return the commands by name."""
         return {"invite": self._invite, "uninvite": self._uninvite}
 
     def holder_of(self, secret: bytes) -> str | None:
@@ -54,12 +53,10 @@ class Invitations:
         # The usual line would quote the answer.
         _log.info(LOG_LINE, answer=f"invited {name}", command=f"invite {name}")
         url = f"{lobby.site_url}/moderate#{secret}"
-        return Answer({"name": name, "url": url}, lambda data: url)
+        return answer_of(url, name=name, url=url)
 
     def _uninvite(self, name: str) -> Answer:
         if (invitation := self._invited.get(name)) is None:
             raise CommandError(f"{name} is not invited; status lists the moderators")
         self._invited.withdraw(name)
-        return Answer(
-            {"name": invitation.name}, lambda data: f"uninvited {data['name']}"
-        )
+        return answer_of(f"uninvited {invitation.name}", name=invitation.name)

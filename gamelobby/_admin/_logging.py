@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from twisted.application.service import Service
+from twisted.internet.defer import Deferred
+from twisted.internet.task import deferLater
 from twisted.logger import (
     FilteringLogObserver,
     ILogObserver,
@@ -15,7 +17,6 @@ from gamelobby._admin._listings import NAME_SECONDS, address, describe
 from gamelobby._guard import Reason, origin_of
 from gamelobby.lobby import Lobby
 from gamelobby.registry import Listing
-from gamelobby.tools import Deadlines
 
 _GAME = '{protocol} listing {id}, "{name}" ({game}) at {address}'
 
@@ -48,51 +49,35 @@ class GameLog(Service):
 
     def __init__(self, lobby: Lobby) -> None:
         self._lobby = lobby
-        # Each game whose line waits: its listing, and whether this node heard it.
-        self._nameless: dict[int, tuple[Listing, bool]] = {}
-        self._deadlines: Deadlines[int] = Deadlines(lobby.reactor, self._stop_waiting)
+        # The lines that wait, by the listing's id. Cancelling one writes it at once.
+        self._waiting: dict[int, Deferred[Any]] = {}
         lobby.registry.subscribe_to_fates(self._fate)
-
-    def startService(self) -> None:
-        Service.startService(self)
-        self._deadlines.start()
 
     def stopService(self) -> None:
         Service.stopService(self)
-        for id in list(self._nameless):
-            self._stop_waiting(id)
-        self._deadlines.stop()
+        for line in list(self._waiting.values()):
+            line.cancel()
 
-    def _fate(
-        self, id: int, listing: Listing, reason: Reason | None, local: bool
-    ) -> None:
-        if id in self._nameless:
-            self._stop_waiting(id)
-        if reason is None and not listing.name and self.running:
-            self._nameless[id] = listing, local
-            self._deadlines.set(id, self._lobby.reactor.seconds() + NAME_SECONDS)
-        else:
-            self._write(id, listing, reason, local)
-
-    def _stop_waiting(self, id: int) -> None:
-        listing, local = self._nameless.pop(id)
-        self._deadlines.discard(id)
-        self._write(id, self._lobby.registry.get(id) or listing, None, local)
-
-    def _write(
-        self, id: int, listing: Listing, reason: Reason | None, local: bool
-    ) -> None:
-        log, origin = self._lobby.activity, origin_of(listing.host)
-        if not log.admits(origin):
+    def _fate(self, id: int, listing: Listing, why: Reason | None, local: bool) -> None:
+        lobby, origin = self._lobby, origin_of(listing.host)
+        if id in self._waiting:
+            self._waiting[id].cancel()
+        if not lobby.activity.admits(origin):
             return
-        game = describe(self._lobby, id, listing)
-        fields = {key: game[key] for key in ("protocol", "id", "name", "game")}
-        fields |= {"address": address(game), "local": local}
-        what = _GAME if local else f"{_GAME}, on another node's word"
-        if reason is None:
-            log.info(origin, f"Listed: {what}", **fields)
+
+        def write(_: object = None) -> None:
+            self._waiting.pop(id, None)
+            game = describe(lobby, id, lobby.registry.get(id) or listing)
+            fields = {key: game[key] for key in ("protocol", "id", "name", "game")}
+            fields |= {"address": address(game), "local": local}
+            what = _GAME if local else f"{_GAME}, on another node's word"
+            if why:
+                outcome = why.outcome.format(port=listing.port)
+                fields |= {"reason": why.code, "why": outcome}
+            line = f"Gone: {what}: {{why}}" if why else f"Listed: {what}"
+            lobby.activity.info(origin, line, **fields)
+
+        if why or listing.name or not self.running:
+            write()
         else:
-            why = reason.outcome.format(port=listing.port)
-            log.info(
-                origin, f"Gone: {what}: {{why}}", reason=reason.code, why=why, **fields
-            )
+            self._waiting[id] = deferLater(lobby.reactor, NAME_SECONDS).addBoth(write)

@@ -4,8 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from gamelobby._admin._commands import Command, players_in, statuses
+import attrs
+
+from gamelobby._admin._commands import Command, answer_of
 from gamelobby._admin._listings import address, describe, describe_all, title, utc
+from gamelobby._admin._parts import players_in
 from gamelobby._guard import (
     Ban,
     Network,
@@ -28,7 +31,6 @@ from gamelobby.text import name_key, printable, readable
 
 # An answer names this many games and players, and only counts the rest.
 _NAMED = 20
-_NO_MATCH = "\nnothing on the list matches it now"
 _IN_SETTINGS = "in the server's settings"
 _HOW_TO_LIFT = "take it out of them, and reload (or restart, if it is a flag)"
 
@@ -54,6 +56,7 @@ def check_spares_proxies(network: Network, proxies: Sequence[Network]) -> None:
             )
 
 
+@attrs.frozen
 class Moderation:
     """
     The commands that change the guard's bans and rules.
@@ -66,18 +69,11 @@ class Moderation:
     :param proxies: Returns the ranges of the site's proxies.
     """
 
-    def __init__(
-        self,
-        lobby: Lobby,
-        parts: Mapping[str, IPart],
-        proxies: Callable[[], Sequence[Network]],
-    ) -> None:
-        self._lobby = lobby
-        self._parts = parts
-        self._proxies = proxies
+    _lobby: Lobby
+    _parts: Mapping[str, IPart]
+    _proxies: Callable[[], Sequence[Network]]
 
     def commands(self) -> dict[str, Command]:
-        """Return the commands by name."""
         return {
             "ban": self._ban,
             "unban": self._unban,
@@ -125,10 +121,9 @@ class Moderation:
         ban = Ban(network, reason, lobby.wall(), until, by)
         ids = lobby.registry.would_ban(network)
         removed = await self._removed_by(lambda: lobby.guard.bans.add(ban), ids)
-        return Answer(
-            {"banned": _ban_data(lobby, ban), **removed},
-            lambda data: f"banned {_ban_text(data['banned'])}{_removed_text(data)}",
-        )
+        data = _ban_data(lobby, ban)
+        text = f"banned {_ban_text(data)}{_removed_text(**removed)}"
+        return answer_of(text, banned=data, **removed)
 
     def _unban(self, address: str, *, by: str = "") -> Answer:
         bans, network = self._lobby.guard.bans, parse_range(address, parse_network)
@@ -138,27 +133,25 @@ class Moderation:
         if bans.get(network) is None:
             if network in bans.configured:
                 raise CommandError(f"the ban is {_IN_SETTINGS}; {_HOW_TO_LIFT}")
-            raise CommandError(
-                f"there is no ban on just {network}; status lists the bans"
-            )
+            raise CommandError(f"there is no ban on just {network}; see status")
         bans.lift(network)
         other = bans.covering(to_number(str(network.network_address)))
         covers = other is not None and other.network.prefixlen <= network.prefixlen
         still = _ban_data(self._lobby, other) if other and covers else None
-        return Answer({"unbanned": str(network), "still_banned": still}, _unban_text)
+        rest = f", but it is still under the ban on {_ban_text(still)}" if still else ""
+        text = f"unbanned {network}{rest}"
+        return answer_of(text, unbanned=str(network), still_banned=still)
 
     async def _hide(self, pattern: str, *, by: str = "") -> Answer:
-        rules = self._lobby.guard.hidden_names
-        rule = self._rule(rules, pattern, by)
-        ids = self._lobby.registry.would_hide(rule.text)
-        return await self._add_rule(rules, rule, ids, "hid")
+        rules, find = self._lobby.guard.hidden_names, self._lobby.registry.would_hide
+        return await self._add_rule(rules, self._rule(rules, pattern, by), find, "hid")
 
     def _unhide(self, pattern: str, *, by: str = "") -> Answer:
         _check_may_change(self._lobby.guard.hidden_names.get(pattern), by)
         return _lift_rule(self._lobby.guard.hidden_names, "unhid", pattern)
 
     async def _preview(self, command: str, argument: str, *, by: str = "") -> Answer:
-        lobby, seated = self._lobby, await self._players()
+        lobby, seated = self._lobby, await players_in(self._parts)
         if command == "ban":
             network = self._range_to_ban(argument, by)
             heading, ids = f"would ban {network}", lobby.registry.would_ban(network)
@@ -172,16 +165,12 @@ class Moderation:
             raise UsageError("usage: preview ban ADDRESS, or preview hide PATTERN")
         games = await describe_all(lobby, ids)
         heading += f" (games: {len(games)}, players: {len(players)})"
-        return Answer(
-            {"games": games, "players": players},
-            lambda data: heading + _removed_text(data, "would remove"),
-        )
+        text = heading + _removed_text(games, players, "would remove")
+        return answer_of(text, games=games, players=players)
 
     async def _deny(self, name: str) -> Answer:
-        rules = self._lobby.guard.denied_games
-        rule = self._rule(rules, name, "")
-        ids = self._lobby.registry.would_deny(rule.text)
-        return await self._add_rule(rules, rule, ids, "denied")
+        rules, find = self._lobby.guard.denied_games, self._lobby.registry.would_deny
+        return await self._add_rule(rules, self._rule(rules, name, ""), find, "denied")
 
     def _undeny(self, name: str) -> Answer:
         return _lift_rule(self._lobby.guard.denied_games, "undenied", name)
@@ -194,13 +183,11 @@ class Moderation:
         return rule
 
     async def _add_rule(
-        self, rules: Rules, rule: Rule, ids: list[int], verb: str
+        self, rules: Rules, rule: Rule, find: Callable[[str], list[int]], verb: str
     ) -> Answer:
-        removed = await self._removed_by(lambda: rules.add(rule), ids)
-        return Answer(
-            {"rule": rule.text, **removed},
-            lambda data: f'{verb} "{data["rule"]}"{_removed_text(data) or _NO_MATCH}',
-        )
+        removed = await self._removed_by(lambda: rules.add(rule), find(rule.text))
+        rest = _removed_text(**removed) or "\nnothing on the list matches it now"
+        return answer_of(f'{verb} "{rule.text}"{rest}', rule=rule.text, **removed)
 
     def _remove(self, id: str) -> Answer:
         registry = self._lobby.registry
@@ -212,18 +199,16 @@ class Moderation:
         game = describe(self._lobby, number, listing)
         registry.remove(number, REMOVED)
         text = f"removed listing {number}\nit was {title(game)} at {address(game)}"
-        return Answer({"games": [game]}, lambda data: text)
+        return answer_of(text, games=[game])
 
     async def _removed_by(self, change: Callable[[], None], ids: list[int]) -> Any:
         """Make a change that removes *ids*. Return them, and the players who went."""
-        games, before = await describe_all(self._lobby, ids), await self._players()
+        games = await describe_all(self._lobby, ids)
+        before = await players_in(self._parts)
         change()
-        remaining = {each["id"] for each in await self._players()}
+        remaining = {each["id"] for each in await players_in(self._parts)}
         players = [each for each in before if each["id"] not in remaining]
         return {"games": games, "players": players}
-
-    async def _players(self) -> list[Mapping[str, Any]]:
-        return players_in(each.data for each in (await statuses(self._parts)).values())
 
 
 def _host_of(player: Mapping[str, Any]) -> str:
@@ -245,10 +230,8 @@ def _lift_rule(rules: Rules, verb: str, text: str) -> Answer:
         raise CommandError(f'there is no rule "{text}"; status lists the rules')
     rules.lift(text)
     still = f", but the same rule is {_IN_SETTINGS}" if configured else ""
-    return Answer(
-        {"rule": rule.text, "configured": configured},
-        lambda data: f'{verb} "{data["rule"]}"{still}',
-    )
+    text = f'{verb} "{rule.text}"{still}'
+    return answer_of(text, rule=rule.text, configured=configured)
 
 
 def rules_in_force(lobby: Lobby) -> dict[str, Any]:
@@ -296,15 +279,8 @@ def _ban_text(ban: Mapping[str, Any]) -> str:
     return text if ban["until"] is None else f"{text} until {utc(ban['until'])}"
 
 
-def _unban_text(data: Mapping[str, Any]) -> str:
-    still = data["still_banned"]
-    rest = f", but it is still under the ban on {_ban_text(still)}" if still else ""
-    return f"unbanned {data['unbanned']}{rest}"
-
-
-def _removed_text(data: Mapping[str, Any], verb: str = "removed") -> str:
+def _removed_text(games: list[Any], players: list[Any], verb: str = "removed") -> str:
     """Return a line break and a line for each game or player that was removed."""
-    games, players = data["games"], data["players"]
     lines = [
         *(f"listing {g['id']}: {title(g)} at {address(g)}" for g in games[:_NAMED]),
         *(f"player {each['id']}: {each['nick']}" for each in players[:_NAMED]),

@@ -1,17 +1,15 @@
 """The games of the last seven days."""
 
 import math
-from collections.abc import Iterator
-from itertools import filterfalse
-from typing import Any, NamedTuple
+from typing import Any
 
+import attrs
 from twisted.application.service import Service
 
 from gamelobby._admin._listings import is_public, shown
 from gamelobby._guard import origin_of
 from gamelobby.lobby import Lobby
 from gamelobby.registry import Listing
-from gamelobby.text import name_key
 from gamelobby.tools import FairTable, Periodic
 
 _KEEP_SECONDS = 7 * 86400
@@ -22,9 +20,10 @@ _GAMES_EACH = 8
 _SAVE_SECONDS = 300
 
 
-class _Game(NamedTuple):
+@attrs.define
+class _Game:
     """
-    One name that was listed from one origin, as it is saved.
+    One name that was listed from one origin, whatever its port.
 
     :ivar id: The listing's id while it is listed under this name, or else 0.
     """
@@ -37,6 +36,10 @@ class _Game(NamedTuple):
     last_seen: int
     most_players: int
 
+    @property
+    def key(self) -> str:
+        return f"{origin_of(self.host)}\n{self.game}\n{self.name}".casefold()
+
 
 class RecentGames(Service):
     """
@@ -48,16 +51,17 @@ class RecentGames(Service):
     def __init__(self, lobby: Lobby) -> None:
         self._lobby = lobby
         self._games: FairTable[str, _Game] = FairTable(_GAMES)
-        # The most players so far in each listing whose count has changed.
-        self._peaks: dict[int, int] = {}
-        self._saved = lobby.saved_records("recent")
+        # Those that are still listed, by id.
+        self._listed: dict[int, _Game] = {}
+        self._saved = lobby.saved_records("recent", attrs.astuple)
         self._timer = Periodic(lobby.reactor, _SAVE_SECONDS, self._tidy)
         # The public answer, which holds for one second or until something changes.
         self._answers: dict[int, dict[str, Any]] = {}
         saved: list[_Game] = []
         self._saved.restore(lambda key, value, deadline: saved.append(_Game(*value)))
         for game in sorted(saved, key=lambda game: game.last_seen):
-            self._put(_key(game), game)
+            game.id = game.id if lobby.registry.get(game.id) else 0
+            self._put(game)
         lobby.registry.subscribe(self._changed)
         lobby.subscribe_to_rules(self._answers.clear)
         lobby.guard.bans.imposed.add(lambda ranges: self._answers.clear())
@@ -73,30 +77,29 @@ class RecentGames(Service):
 
     def for_moderators(self) -> list[dict[str, Any]]:
         """Return every game with its address, newest first."""
-        listed = self._lobby.registry.get
         return [
-            game._asdict()
-            | {"listed": bool(listed(game.id)), "hidden": self._is_hidden(game)}
+            attrs.asdict(game) | {"listed": game.id != 0, "hidden": self._hides(game)}
             for game in self._newest()
         ]
 
     def for_the_public(self) -> dict[str, Any]:
         """Return the answer of ``/api/recent``."""
         if (now := int(self._lobby.wall())) not in self._answers:
+            games = [
+                {
+                    "name": game.name,
+                    "game": "" if self._lobby.hides_name(game.game) else game.game,
+                    "last_seen": game.last_seen,
+                    "most_players": game.most_players,
+                }
+                for game in self._newest()
+                if not self._hides(game)
+            ]
             self._answers.clear()
-            self._answers[now] = {"games": list(self._public())}
+            self._answers[now] = {"games": games}
         return self._answers[now]
 
-    def _public(self) -> Iterator[dict[str, Any]]:
-        for game in filterfalse(self._is_hidden, self._newest()):
-            yield {
-                "name": game.name,
-                "game": "" if self._lobby.hides_name(game.game) else game.game,
-                "last_seen": game.last_seen,
-                "most_players": game.most_players,
-            }
-
-    def _is_hidden(self, game: _Game) -> bool:
+    def _hides(self, game: _Game) -> bool:
         lobby = self._lobby
         return bool(
             lobby.guard.verdict(game.host).ban
@@ -104,74 +107,55 @@ class RecentGames(Service):
             or not lobby.allows_game(game.game.encode(lobby.text_encoding, "replace"))
         )
 
-    def _newest(self) -> Iterator[_Game]:
-        now, registry = int(self._lobby.wall()), self._lobby.registry
-        peak = self._peaks.get
-        games = [
-            game._replace(
-                last_seen=now, most_players=max(game.most_players, peak(game.id, 0))
-            )
-            if registry.get(game.id)
-            else game
-            for game in reversed(list(self._games.values()))
-        ]
-        games.sort(key=lambda game: -game.last_seen)
-        return (game for game in games if now - game.last_seen < _KEEP_SECONDS)
+    def _newest(self) -> list[_Game]:
+        """Bring the dates up to now, forget what is too old, and return the rest."""
+        now = int(self._lobby.wall())
+        for game in list(self._games.values()):
+            if game.id:
+                game.last_seen = now
+            elif now - game.last_seen >= _KEEP_SECONDS:
+                self._forget(game)
+        return sorted(self._games.values(), key=lambda game: game.last_seen)[::-1]
 
     def _tidy(self) -> None:
-        """Save that the listed games are still there, and forget the old ones."""
-        current = {_key(game): game for game in self._newest()}
-        for key, game in list(self._games.items()):
-            if key not in current:
-                self._forget(key)
-            elif current[key] != game:
-                self._put(key, current[key])
+        for game in self._newest():
+            if game.id:
+                self._put(game)
 
     def _changed(self, id: int, before: Listing | None, after: Listing | None) -> None:
-        if before and after and (before.name, before.game) == (after.name, after.game):
-            if after.players > self._peaks.get(id, 0):
-                self._peaks[id] = after.players
+        game = self._listed.get(id)
+        if before and after and before.name == after.name and before.game == after.game:
+            if game and after.players > game.most_players:
+                game.most_players = after.players
             return
-        peak = self._peaks.pop(id, 0)
-        # What expires during start-up was last seen before the restart.
-        if self.running:
-            if before:
-                now = self._lobby.registry.get(id, hidden=True)
-                self._note(
-                    0, before, max(peak, before.players), bool(now and now.hidden)
-                )
-            if after:
-                self._note(id, after, after.players)
+        lobby, now = self._lobby, int(self._lobby.wall())
+        if game:
+            if (left := lobby.registry.get(id, hidden=True)) and left.hidden:
+                self._forget(game)  # Its host has made it private.
+            else:
+                # What expires during start-up was last seen before the restart.
+                last_seen = now if self.running else game.last_seen
+                self._put(attrs.evolve(game, id=0, last_seen=last_seen))
+        is_shown = after and after.host and is_public(lobby, after.host)
+        if after and is_shown and (name := shown(lobby, after.name)):
+            title, where = shown(lobby, after.game), (after.host, after.port)
+            self._put(_Game(id, name, title, *where, now, after.players))
 
-    def _note(
-        self, id: int, listing: Listing, peak: int, is_private: bool = False
-    ) -> None:
-        lobby, name = self._lobby, shown(self._lobby, listing.name)
-        if not (name and listing.host and is_public(lobby, listing.host)):
-            return
-        where, now = (listing.host, listing.port), int(lobby.wall())
-        game = _Game(id, name, shown(lobby, listing.game), *where, now, peak)
-        key = _key(game)
-        if is_private:
-            self._forget(key)
-        else:
-            most = max(game.most_players, (self._games.get(key) or game).most_players)
-            self._put(key, game._replace(most_players=most))
-
-    def _put(self, key: str, game: _Game) -> None:
-        self._answers.clear()
-        verdict = self._lobby.guard.verdict(game.host)
+    def _put(self, game: _Game) -> None:
+        key, verdict = game.key, self._lobby.guard.verdict(game.host)
+        if earlier := self._games.get(key):
+            game.most_players = max(game.most_players, earlier.most_players)
+            self._listed.pop(earlier.id, None)
         quota = math.inf if verdict.trusted else _GAMES_EACH
-        for evicted, _ in self._games.put(key, game, verdict.origin, quota=quota):
-            self._saved.delete(evicted)
+        for _, evicted in self._games.put(key, game, verdict.origin, quota=quota):
+            self._forget(evicted)
+        if game.id:
+            self._listed[game.id] = game
         self._saved.put(key, game)
-
-    def _forget(self, key: str) -> None:
         self._answers.clear()
-        self._games.pop(key)
+
+    def _forget(self, game: _Game) -> None:
+        self._games.pop(key := game.key)
+        self._listed.pop(game.id, None)
         self._saved.delete(key)
-
-
-def _key(game: _Game) -> str:
-    """Return what makes two evenings' games the same, whatever their ports."""
-    return "\n".join((origin_of(game.host), name_key(game.game), name_key(game.name)))
+        self._answers.clear()

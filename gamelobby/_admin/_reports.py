@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import attrs
+
 from gamelobby import __version__
-from gamelobby._admin._commands import Command, statuses, text_of
+from gamelobby._admin._commands import Command, answer_of, text_of
 from gamelobby._admin._diagnosis import diagnose, diagnosis_text
-from gamelobby._admin._health import health
 from gamelobby._admin._listings import address, describe_all, title, utc
 from gamelobby._admin._moderation import parse_range, rules_in_force, rules_text
+from gamelobby._admin._parts import health, statuses
 from gamelobby._admin._recent import RecentGames
 from gamelobby._guard import (
     HOSTED,
@@ -26,20 +28,20 @@ from gamelobby.tools import cooperator, in_thread
 
 _BUSIEST = 20
 _REFUSED = 50
+_ABOUT_TOP = """\
+These are the last one to two minutes. The source of a datagram can be
+forged, so an address here may be a victim."""
 
 
+@attrs.frozen
 class Reports:
     """The commands that tell the operator what the server holds and hears."""
 
-    def __init__(
-        self, lobby: Lobby, parts: Mapping[str, IPart], recent: RecentGames
-    ) -> None:
-        self._lobby = lobby
-        self._parts = parts
-        self._recent_games = recent
+    _lobby: Lobby
+    _parts: Mapping[str, IPart]
+    _recent_games: RecentGames
 
     def commands(self) -> dict[str, Command]:
-        """Return the commands by name."""
         return {
             "status": self._status,
             "list": self._list,
@@ -82,7 +84,7 @@ class Reports:
         if wanted := name_key(game):
             games = [each for each in games if name_key(each["game"]) == wanted]
         text = await in_thread(self._lobby.reactor, _list_text, games)
-        return Answer({"games": games}, lambda data: text)
+        return answer_of(text, games=games)
 
     def _recent(self) -> Answer:
         return Answer({"games": self._recent_games.for_moderators()}, _recent_text)
@@ -103,20 +105,21 @@ class Reports:
                 yield
 
         await cooperator(lobby.reactor).coiterate(gather())
-        return Answer({"addresses": addresses}, _refusals_text)
+        text = "\n".join(map(diagnosis_text, addresses))
+        return answer_of(text or "nothing was refused lately", addresses=addresses)
 
     def _top(self) -> Answer:
-        guard = self._lobby.guard
-        addresses = [
-            {
-                "address": load.address,
-                "datagrams": load.datagrams,
-                "requests": load.requests,
-                "listings": len(self._lobby.registry.ids_at(load.address)),
-            }
-            for load in guard.busiest.top(_BUSIEST)
+        keys = ("address", "datagrams", "requests", "listings")
+        ids_at = self._lobby.registry.ids_at
+        rows = [
+            (load.address, load.datagrams, load.requests, len(ids_at(load.address)))
+            for load in self._lobby.guard.busiest.top(_BUSIEST)
         ]
-        return Answer({"addresses": addresses}, _top_text)
+        lines = [*table([[key.upper() for key in keys], *rows]), _ABOUT_TOP]
+        return answer_of(
+            "\n".join(lines) if rows else "nothing has arrived in the last minute",
+            addresses=[dict(zip(keys, row, strict=True)) for row in rows],
+        )
 
     def _why(self, address: str) -> Answer:
         network = parse_range(address, parse_network)
@@ -165,20 +168,3 @@ def _recent_text(data: Mapping[str, Any]) -> str:
         notes = "hidden" if game["hidden"] else "-"
         rows.append((seen, address(game), game["most_players"], notes, title(game)))
     return "\n".join(table(rows))
-
-
-def _refusals_text(data: Mapping[str, Any]) -> str:
-    text = "\n".join(map(diagnosis_text, data["addresses"]))
-    return text or "nothing was refused lately"
-
-
-def _top_text(data: Mapping[str, Any]) -> str:
-    if not data["addresses"]:
-        return "nothing has arrived in the last minute"
-    keys = ("address", "datagrams", "requests", "listings")
-    rows = [[each[key] for key in keys] for each in data["addresses"]]
-    return (
-        "\n".join(table([[key.upper() for key in keys], *rows]))
-        + "\nThese are the last one to two minutes. The source of a datagram can be"
-        + "\nforged, so an address here may be a victim."
-    )

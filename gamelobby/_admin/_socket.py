@@ -38,17 +38,16 @@ class _Session(LineOnlyReceiver):
 
     delimiter = b"\n"
     transport: Any
-
-    def __init__(self, socket: "AdminSocket") -> None:
-        self._socket = socket
-        self._has_asked = False
+    factory: "AdminSocket"
 
     def lineReceived(self, line: bytes) -> None:
         # A client may close its own side now, which must not end the connection.
         self.transport.pauseProducing()
-        if not self._has_asked:
-            self._has_asked = True
-            self._socket.track(Deferred.fromCoroutine(self._serve(line)))
+        if self not in self.factory.requests:
+            self.factory.requests[self] = Deferred.fromCoroutine(self._serve(line))
+
+    def connectionLost(self, reason: object = None) -> None:
+        self.factory.requests.pop(self, None)
 
     def lineLengthExceeded(self, line: bytes) -> None:
         self.lineReceived(b"")
@@ -57,7 +56,7 @@ class _Session(LineOnlyReceiver):
         try:
             words, options = _read(line)
             wants_data = options.pop("json", False)
-            answer = await self._socket.commands.answer(*words, **options)
+            answer = await self.factory.commands.answer(*words, **options)
             await self._send(
                 {"data": answer.data} if wants_data else {"answer": text_of(answer)}
             )
@@ -81,7 +80,7 @@ class _Session(LineOnlyReceiver):
         # A whole list takes too long to encode in one turn of the reactor.
         pieces: list[str] = []
         encoding = map(pieces.append, json.JSONEncoder().iterencode(reply))
-        await cooperator(self._socket.reactor).coiterate(encoding)
+        await cooperator(self.factory.reactor).coiterate(encoding)
         self.sendLine("".join(pieces).encode())
 
 
@@ -95,19 +94,23 @@ def _read(line: bytes) -> tuple[list[str], dict[str, Any]]:
     raise GamelobbyError("expected a JSON list of words and options, within 16 KiB")
 
 
-class AdminSocket(Service):
+class AdminSocket(ServerFactory, Service):
     """
     The service that takes commands on a Unix socket in the state folder.
 
     Only the server's own user, and root, can open the socket.
 
+    :ivar requests: The request of each connection, which stopping waits for.
     :raises ConfigError: If the folder's path is too long for a socket.
     """
+
+    protocol: Any = _Session
+    noisy = False
 
     def __init__(self, reactor: Any, folder: Path, commands: Commands) -> None:
         self.reactor = reactor
         self.commands = commands
-        self._requests: set[Deferred[None]] = set()
+        self.requests: dict[_Session, Deferred[None]] = {}
         self._path = folder / "admin.sock"
         self._port: Any = None
         if len(os.fsencode(self._short_path())) > _MAX_PATH_BYTES:
@@ -119,21 +122,12 @@ class AdminSocket(Service):
     def _short_path(self) -> str:
         return min(str(self._path), os.path.relpath(self._path), key=len)
 
-    def track(self, request: Deferred[None]) -> None:
-        """Note a request that is under way, so that stopping can wait for it."""
-        self._requests.add(request)
-        request.addCallback(lambda _: self._requests.discard(request))
-
     def startService(self) -> None:
         Service.startService(self)
-        factory: Any = ServerFactory.forProtocol(lambda: _Session(self))
-        factory.noisy = False
         try:
             # The state folder is locked by now, so a socket left in it is stale.
             self._path.unlink(missing_ok=True)
-            self._port = self.reactor.listenUNIX(
-                self._short_path(), factory, mode=0o600
-            )
+            self._port = self.reactor.listenUNIX(self._short_path(), self, mode=0o600)
         except (OSError, CannotListenError) as error:
             _log.warn("There is no admin socket: {why}", why=str(error))
 
@@ -144,7 +138,7 @@ class AdminSocket(Service):
     async def _stop(self) -> None:
         if self._port:
             await maybeDeferred(self._port.stopListening)
-        requests = DeferredList(list(self._requests))
+        requests = DeferredList(list(self.requests.values()))
         deadline = self.reactor.callLater(_STOP_SECONDS, requests.cancel)
         await requests
         cancel(deadline)

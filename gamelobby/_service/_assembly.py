@@ -79,7 +79,6 @@ class Assembly(MultiService):
     ) -> None:
         MultiService.__init__(self)
         check_together(settings)
-        self._settings = settings
         self.lobby = lobby = Lobby(
             reactor,
             state_dir,
@@ -113,7 +112,7 @@ class Assembly(MultiService):
             lambda: self.reloader.settings[HTTP].proxy,
             cluster,
         )
-        self._add_web(protocols)
+        self._add_web(settings, protocols)
         self.operations.setServiceParent(self)
         self.reloader.targets.append((ADMIN, self.operations.reconfigure))
         self.commands = self.operations.commands
@@ -129,9 +128,9 @@ class Assembly(MultiService):
             self.parts[name] = service
             self.reloader.targets.append((section, service.reconfigure))
 
-    def _add_web(self, protocols: Protocols) -> None:
+    def _add_web(self, settings: Settings, protocols: Protocols) -> None:
         """Add the site, by default on the number of the port that needs levels."""
-        lobby, settings = self.lobby, self._settings
+        lobby = self.lobby
         game = next(each for each, plugin in protocols.items() if serves_levels(plugin))
         asked, listener = settings[game].port, lobby.listeners.get(game.table)
         if settings[HTTP].wanted:
@@ -146,6 +145,6 @@ class Assembly(MultiService):
             )
             self._add(self, "http", web, HTTP)
             self.reloader.targets.append((SITE, web.pages.reconfigure))
-            self.reloader.afterwards.append(web.reload_certificate)
+            self.reloader.reload_certificate = web.reload_certificate
         if listener and not (lobby.http_port or lobby.levels.levels_url):
             _log.warn("Players cannot fetch levels without plain HTTP or --levels-url")

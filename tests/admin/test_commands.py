@@ -54,11 +54,21 @@ def test_any_part_may_have_players_and_a_drain(net):
     assert answer(net, server, "preview", "hide", "al")["players"] == seated
 
 
-def test_a_reload_names_a_level_that_it_could_not_use(net, tmp_path):
-    server = net.serve(f"--levels={tmp_path}")
-    (tmp_path / "broken.zip").write_text("junk")
-    first, problem = server.admin("reload").splitlines()
-    assert first == "reloaded" and "broken" in problem
+@pytest.mark.parametrize("trouble", ["broken.zip' is not published", "cannot read"])
+def test_a_reload_fails_while_a_level_is_in_trouble(net, tmp_path, trouble):
+    (folder := tmp_path / "maps").mkdir()
+    (file := tmp_path / "a.toml").write_text('levels = "maps"')
+    server = net.serve(f"--config={file}")
+    file.write_text('levels = "maps"\nhide-name = "x"\nogc.port = 1')
+    (folder / "broken.zip").write_text("junk") if "zip" in trouble else folder.rmdir()
+    said = f"took the settings, but .*{trouble}.*; a restart is needed for ogc.port"
+    with pytest.raises(ConfigError, match=said):
+        server.admin("reload")
+    status = server.admin("status")
+    assert status.startswith("status: degraded") and 'hidden: "x"' in status
+    (folder / "broken.zip").unlink() if "zip" in trouble else folder.mkdir()
+    assert server.admin("reload").startswith("reloaded")
+    assert server.admin("status").startswith("status: ok")
 
 
 def test_a_command_may_return_text_or_data_and_may_wait(net):

@@ -12,9 +12,9 @@ SITE = "--site-url=https://example.org/servers"
 FRIEND = "100.2.2.2"
 
 
-def post(net, server, secret, body, address=FRIEND):
+def post(net, server, secret, body, address=FRIEND, scheme="Bearer"):
     body = body if isinstance(body, bytes) else json.dumps(body).encode()
-    headers = {"Authorization": f"Bearer {secret}"} if secret else {}
+    headers = {"Authorization": f"{scheme} {secret}"} if secret else {}
     connection = Connection(net, server, address).request(
         "/moderate", "POST", Connection="close", Content_Length=len(body), **headers
     )
@@ -103,6 +103,18 @@ def test_guesses_are_limited_for_each_address(net, ada):
     assert (status(ada.secret), status(ada.secret, "100.3.3.3")) == (429, 200)
     net.advance(61)
     assert status(ada.secret) == 200
+
+
+def test_a_guess_that_is_not_counted_cannot_succeed(net, ada):
+    view = {"command": "view"}
+    assert post(net, ada.server, ada.secret, view, scheme="Basic").status == 403
+
+
+def test_the_view_keeps_the_operators_patterns_back(net, ada):
+    ada.server.admin("hide", "g?me*")
+    fill(ada.server, 1)
+    view = ada.do("view")
+    assert view["games"][0]["hidden_by"] and "g?me" not in str(view)
 
 
 def test_the_view_has_games_players_and_refusals_with_addresses(net, ada):

@@ -59,6 +59,16 @@ def test_games_outlast_a_restart_but_not_a_week(net, tmp_path):
     assert b"100.1.0.0" not in _records(tmp_path)
 
 
+def test_a_game_that_outlasts_a_restart_is_still_listed(net, tmp_path):
+    server = net.serve(f"--state-dir={tmp_path}", "--no-potato")
+    fill(server, 1, players=2)
+    server.stop()
+    server = net.serve(f"--state-dir={tmp_path}", "--no-potato")
+    fill(server, 1, players=4)
+    (game,) = answer(net, server, "recent")["games"]
+    assert (game["listed"], game["most_players"]) == (True, 4)
+
+
 def _records(folder):
     with closing(sqlite3.connect(folder / "state.sqlite")) as database:
         return "".join(database.iterdump()).encode()

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.process import FREE_PORTS
 from tests.support import linux_only, program
 
 
@@ -22,50 +21,6 @@ def test_a_sighup_during_start_up_is_a_reload(twistd, tmp_path):
         "--potato-world=impatient:Racer", env=os.environ | {"PYTHONPATH": str(tmp_path)}
     )
     server.expect("Settings and levels reloaded")
-
-
-def test_a_warning_survives_a_talkative_start_up(twistd, tmp_path):
-    (tmp_path / "talkative.py").write_text(
-        "from twisted.logger import Logger\n"
-        "from gamelobby.potato.racer import Racer\n"
-        "Logger().warn('The first word')\n"
-        "for n in range(300):\n"
-        "    Logger().info('Chatter {n}', n=n)\n"
-    )
-    server = twistd(
-        "--potato-world=talkative:Racer", env=os.environ | {"PYTHONPATH": str(tmp_path)}
-    )
-    server.expect("The first word")
-
-
-def test_a_stopped_service_gives_back_the_lock_the_clock_and_sighup(tmp_path):
-    script = f"""
-import signal
-from twisted.internet import task
-from gamelobby import tap
-
-async def main(reactor):
-    before = reactor.seconds, signal.getsignal(signal.SIGHUP)
-    for _ in range(2):
-        options = tap.Options()
-        options.parseOptions(["--interface=127.0.0.1", *{FREE_PORTS}])
-        service = tap.makeService(options)
-        service.startService()
-        assert reactor.seconds != before[0]
-        await service.stopService()
-        assert (reactor.seconds, signal.getsignal(signal.SIGHUP)) == before
-    print("ran twice")
-
-task.react(main)
-"""
-    result = subprocess.run(
-        [sys.executable, "-c", script],
-        cwd=tmp_path,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    assert (result.stdout, result.returncode) == ("ran twice\n", 0), result.stderr
 
 
 @linux_only

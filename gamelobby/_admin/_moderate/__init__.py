@@ -8,6 +8,7 @@ header nor set it, and nothing else makes a request count.
 
 import json
 import math
+from collections.abc import Mapping
 from importlib.resources import files
 from typing import Annotated, Any, Literal
 
@@ -18,11 +19,13 @@ from twisted.web.pages import errorPage, notFound
 from twisted.web.resource import Resource
 from twisted.web.server import NOT_DONE_YET
 
-from gamelobby._admin._commands import Commands, players_in, text_of
+from gamelobby._admin._commands import Commands, text_of
 from gamelobby._admin._invitations import Invitations
 from gamelobby._admin._moderation import parse_range
+from gamelobby._admin._parts import players_in
 from gamelobby._guard import within
 from gamelobby.errors import CommandError
+from gamelobby.interfaces import IPart
 from gamelobby.lobby import Lobby
 from gamelobby.tools import Faults, RateLimit
 
@@ -60,10 +63,14 @@ class ModerationPage(Resource):
     isLeaf = True
 
     def __init__(
-        self, lobby: Lobby, commands: Commands, invitations: Invitations
+        self,
+        lobby: Lobby,
+        parts: Mapping[str, IPart],
+        commands: Commands,
+        invitations: Invitations,
     ) -> None:
         Resource.__init__(self)
-        self._lobby = lobby
+        self._parts = parts
         self._commands = commands
         self._invitations = invitations
         self._guesses = RateLimit(lobby.reactor, 1 / _GUESS_SECONDS, _GUESSES)
@@ -105,9 +112,10 @@ class ModerationPage(Resource):
             request.setHeader(b"retry-after", b"%d" % wait)
             return 429, {"error": f"too many wrong links; try again in {wait} s"}
         scheme, _, secret = header.partition(b" ")
-        if not (by := self._invitations.holder_of(secret)):
-            # Another site can cause a POST with no secret, which must lock nobody out.
-            if scheme.lower() == b"bearer":
+        # Another site can cause a POST with no such header, which must lock nobody out.
+        is_attempt = scheme.lower() == b"bearer"
+        if not (by := is_attempt and self._invitations.holder_of(secret)):
+            if is_attempt:
                 self._guesses.spend(visitor.origin)
             return 403, {"error": "this link is not valid; ask the operator for one"}
         asked = msgspec.json.decode(request.content.read(), type=_Request)
@@ -128,9 +136,13 @@ class ModerationPage(Resource):
             (await self._commands.answer(name)).data
             for name in ("status", "list", "recent", "refusals")
         ]
-        seated = players_in(part.get("more", {}) for part in status["parts"].values())
+        seated = await players_in(self._parts)
         return {
-            "games": listed["games"][::-1][:_MAX_GAMES],
+            "games": [
+                # The operator's patterns are not a moderator's to see.
+                game | {"hidden_by": bool(game["hidden_by"])}
+                for game in listed["games"][::-1][:_MAX_GAMES]
+            ],
             "listings": status["listings"],
             # A player's other keys include the code that opens a private room.
             "players": [

@@ -8,7 +8,7 @@
  * @property {string} moderator
  * @property {number} listings
  * @property {(Game & {status: string, players: number, private: boolean,
- *   verified: boolean, hidden_by: ?string})[]} games
+ *   verified: boolean, hidden_by: boolean})[]} games
  * @property {(Game & {last_seen: number, most_players: number, hidden: boolean})[]} recent
  * @property {{id: number, nick: string, address: string}[]} players
  * @property {{address: string, findings: Finding[]}[]} refusals

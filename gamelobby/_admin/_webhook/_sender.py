@@ -85,10 +85,8 @@ class Sender(Service):
         if self._sending:
             self._sending.cancel()
 
-    def _fate(
-        self, id: int, listing: Listing, reason: Reason | None, local: bool
-    ) -> None:
-        if reason is not None:
+    def _fate(self, id: int, listing: Listing, why: Reason | None, local: bool) -> None:
+        if why:
             self._openings.went(listing)
         elif local and self.running and not self._withdrawn:
             self._openings.opened(id, listing)

@@ -1,19 +1,7 @@
 """Reading the settings that ``gamelobby.config`` declares."""
 
-from gamelobby._service._options._configuration import Configuration
-from gamelobby._service._options._groups import grouped
-from gamelobby._service._options._option import (
-    Section,
-    Settings,
-    keep_fixed,
-    options_of,
-)
-
-__all__ = [
-    "Configuration",
-    "Section",
-    "Settings",
-    "grouped",
-    "keep_fixed",
-    "options_of",
-]
+from gamelobby._service._options._configuration import Configuration as Configuration
+from gamelobby._service._options._option import Section as Section
+from gamelobby._service._options._option import Settings as Settings
+from gamelobby._service._options._option import keep_fixed as keep_fixed
+from gamelobby._service._options._option import options_of as options_of

@@ -36,6 +36,7 @@ class Configuration:
 
     def __init__(self, sections: Sequence[Section]) -> None:
         self._sections = tuple(sections)
+        self._subtables = _subtables(sections)
         self._arguments: Sequence[str] = ()
         self._folder = Path.cwd()
         self.path: Path | None = None
@@ -51,7 +52,6 @@ class Configuration:
         if "help" in known:
             print(self.help(), end="")
             raise SystemExit(0)
-        self._read_flags(self._sections, _subtables(self._sections))
 
     def help(self) -> str:
         sections = self._sections
@@ -61,12 +61,13 @@ class Configuration:
 
     def sections(self) -> tuple[Section, ...]:
         """Return every section, each followed by the subtable that it now has."""
-        return _with_subtables(self._first_pass(self._document()))
+        first = self._read(self._document(), self._sections, self._subtables)
+        return _with_subtables(first)
 
     def load(self) -> Settings:
         """Return the settings, or raise ``ConfigError``."""
         document = self._document()
-        first = self._first_pass(document)
+        first = self._read(document, self._sections, self._subtables)
         # The subtable of a part that is switched off is not looked at.
         unused = _subtables(each for each in first if not _wanted(first[each]))
         read = self._read(document, _with_subtables(first), unused)
@@ -79,18 +80,13 @@ class Configuration:
         return settings
 
     def _document(self) -> _Document:
-        if self.path is None:
-            return {}
-        if self._piped is not None:
-            return self._piped
+        if self.path is None or self._piped is not None:
+            return self._piped or {}
         with _reading(self.path):
             document = tomllib.loads(self.path.read_text("utf-8-sig"))
         if self.path.is_fifo():
             self._piped = document
         return document
-
-    def _first_pass(self, document: _Document) -> Settings:
-        return self._read(document, self._sections, _subtables(self._sections))
 
     def _read(
         self, document: _Document, sections: tuple[Section, ...], skipped: set[str]
@@ -129,7 +125,7 @@ class Configuration:
         if self.path is None:
             return {}
         options, values = _options_by_key(sections), {}
-        tables = {section.table for section in sections} | _subtables(self._sections)
+        tables = {section.table for section in sections} | self._subtables
         with _reading(self.path):
             for typed_key, value in _flatten(document, tables):
                 key = typed_key.lower().replace("_", "-")
@@ -159,7 +155,7 @@ def _with_subtables(read: Settings) -> tuple[Section, ...]:
         found.append(section)
         subtable, choose = section.subtable(), section.subtable_class
         if subtable and choose and _wanted(settings) and (chosen := choose(settings)):
-            found.append(subtable.section(chosen))
+            found.append(Section(subtable.table, subtable.title, chosen))
     return tuple(found)
 
 

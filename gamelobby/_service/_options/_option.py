@@ -14,7 +14,6 @@ import attrs
 from gamelobby.config import UNITS, Located, parse_amount
 from gamelobby.errors import ConfigError
 
-_METAVARS = {int: "N", float: "N", Path: "PATH"}
 _WITH_UNITS = {
     "S": "seconds, or a time such as 5m",
     "BYTES": "bytes, or a size such as 256MB",
@@ -51,9 +50,6 @@ class Subtable(NamedTuple):
     table: str
     title: str
 
-    def section(self, settings: type) -> Section:
-        return Section(self.table, self.title, settings)
-
 
 # An instance of each section's class.
 Settings = Mapping[Section, Any]
@@ -61,30 +57,23 @@ Settings = Mapping[Section, Any]
 
 @attrs.frozen
 class Option:
-    """One setting, which knows its flag and its key, and can read its value."""
+    """One setting. ``config.setting`` explains the attributes that follow *key*."""
 
     section: Section
     field: "attrs.Attribute[Any]" = attrs.field(eq=False)
     key: str
-
-    @property
-    def _declared(self) -> Any:
-        return self.field.metadata["gamelobby.setting"]
-
-    @property
-    def live(self) -> bool:
-        return bool(self._declared["live"])
-
-    @property
-    def secret(self) -> bool:
-        return bool(self._declared["secret"])
+    _help: str
+    _metavar: str
+    parse: Callable[[str], Any]
+    low: float
+    high: float
+    live: bool
+    secret: bool
 
     @property
     def metavar(self) -> str:
-        if self.kind is bool:
-            return ""
-        declared: str = self._declared["metavar"]
-        return _METAVARS.get(self.kind, "TEXT") if declared == "N" else declared
+        usual = {bool: "", int: "N", float: "N", Path: "PATH"}.get(self.kind, "TEXT")
+        return usual if self._metavar == "N" else self._metavar
 
     @property
     def dotted_key(self) -> str:
@@ -112,7 +101,7 @@ class Option:
 
     @property
     def help(self) -> str:
-        text: str = self._declared["help"]
+        text = self._help
         if self.key == "enabled":
             return text.replace("this part", self.section.title)
         if self.repeatable:
@@ -149,19 +138,19 @@ class Option:
             raise ValueError("expected text in quotes")
         if not (text := given.strip().replace("\r\n", "\n")):
             raise ValueError("is empty")
-        allowed = {"\n"} if self._declared["metavar"] == "TEXT" else set()
+        allowed = {"\n"} if self._metavar == "TEXT" else set()
         if {"Cc", "Cs"} & set(map(unicodedata.category, set(text) - allowed)):
             raise ValueError("holds a control character, or bytes that are not text")
         if self.kind is Path:
             return folder / os.path.expanduser(text)
         if self.kind is Located:
-            located = Located(self._declared["parse"](text))
+            located = Located(self.parse(text))
             located.folder = folder
             return located
-        return self._declared["parse"](text)
+        return self.parse(text)
 
     def _read_number(self, given: Any, typed: bool) -> float:
-        low, high = self._declared["low"], self._declared["high"]
+        low, high = self.low, self.high
         units, is_text = UNITS.get(self.metavar), isinstance(given, str)
         with suppress(ValueError, TypeError, OverflowError):
             if units and is_text:
@@ -183,8 +172,8 @@ class Option:
 
 def options_of(section: Section) -> Iterator[Option]:
     for field in attrs.fields(attrs.resolve_types(section.settings)):
-        if "gamelobby.setting" in field.metadata:
-            yield Option(section, field, field.name.replace("_", "-"))
+        if declared := field.metadata.get("gamelobby.setting"):
+            yield Option(section, field, field.name.replace("_", "-"), *declared)
 
 
 def keep_fixed(running: Settings, wanted: Settings) -> tuple[Settings, list[str]]:
@@ -202,7 +191,8 @@ def keep_fixed(running: Settings, wanted: Settings) -> tuple[Settings, list[str]
         if subtable := section.subtable():
             inner, new_inner = (getattr(each, subtable.field) for each in (old, new))
             if inner is not None and type(inner) is type(new_inner):
-                inner = merge(subtable.section(type(inner)), inner, new_inner)
+                its_section = Section(subtable.table, subtable.title, type(inner))
+                inner = merge(its_section, inner, new_inner)
             kept[subtable.field] = inner
         return attrs.evolve(new, **kept)
 
