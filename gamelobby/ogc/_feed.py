@@ -42,18 +42,11 @@ class Log:
             self._ids = array("q", self._latest)
             self._stamps = array("q", self._latest.values())
 
-    def after(self, stamp: int) -> tuple[int, int] | None:
-        """Return the first stamp and id that follow *stamp*."""
+    def since(self, stamp: int) -> Iterator[tuple[int, int]]:
+        """Yield each stamp that follows *stamp*, with its id."""
         for index in range(bisect_right(self._stamps, stamp), len(self._ids)):
             if self._latest.get(self._ids[index]) == self._stamps[index]:
-                return self._stamps[index], self._ids[index]
-        return None
-
-    def since(self, stamp: int) -> Iterator[int]:
-        """Yield every id that follows *stamp*."""
-        while found := self.after(stamp):
-            stamp, id = found
-            yield id
+                yield self._stamps[index], self._ids[index]
 
 
 class Feed:
@@ -74,13 +67,13 @@ class Feed:
         self.watchers = 0
         self.idle: dict[Socket, None] = {}
 
-    def mention(self, id: int, origin: str, official: bool) -> None:
-        """Take in a game that is new or has changed."""
+    def mention(self, id: int, origin: str, official: bool) -> int | None:
+        """Take in a game that is new or has changed. Return any that it displaced."""
         self.removed.discard(id)
         self.listed.add(id)
+        return None
 
     def drop(self, id: int) -> None:
-        """Take in a game's removal."""
         self.listed.discard(id)
 
 
@@ -91,11 +84,9 @@ class CappedFeed(Feed):
     The places are spread over addresses: a newcomer takes one from an address that
     has at least two more than its own. Otherwise a game keeps its place, whatever
     changes in it, and the others wait. Official games go first.
-
-    Its log of removals stays empty, since its watchers know which games they hold.
     """
 
-    def __init__(self, game: bytes, places: int) -> None:
+    def __init__(self, game: bytes | None, places: int) -> None:
         super().__init__(game)
         self._places = places
         # The origin of each game. An official game belongs to none.
@@ -104,17 +95,17 @@ class CappedFeed(Feed):
         self._placed: FairTable[int, None] = FairTable(places)
         self._waiting: dict[str | None, dict[int, None]] = {}
 
-    def mention(self, id: int, origin: str, official: bool) -> None:
-        owner = None if official else origin
+    def mention(self, id: int, origin: str, official: bool) -> int | None:
+        owner, displaced = None if official else origin, None
         if id not in self._origins or self._origins[id] != owner:
             self._forget(id)
             self._origins[id] = owner
             self._waiting.setdefault(owner, {})[id] = None
-            if len(self.listed) == self._places:
-                self._make_room_for(owner)
+            displaced = self._make_room_for(owner)
             self._fill_place()
         elif id in self.listed:
             self.listed.add(id)
+        return displaced
 
     def drop(self, id: int) -> None:
         self._forget(id)
@@ -134,16 +125,17 @@ class CappedFeed(Feed):
         if not queue:
             del self._waiting[self._origins[id]]
 
-    def _make_room_for(self, newcomer: str | None) -> None:
-        if not self._placed:
-            return
-        shares = self._placed.shares
-        if newcomer is None or shares.is_owed_room(newcomer):
-            greediest = shares.greediest()
-            id = self._placed.keys_of(greediest)[-1]
-            self.listed.discard(id)
-            self._placed.pop(id)
-            self._waiting.setdefault(greediest, {})[id] = None
+    def _make_room_for(self, newcomer: str | None) -> int | None:
+        shares, is_full = self._placed.shares, len(self.listed) == self._places
+        is_owed = self._placed if newcomer is None else shares.is_owed_room(newcomer)
+        if not (is_full and is_owed):
+            return None
+        greediest = shares.greediest()
+        id = self._placed.keys_of(greediest)[-1]
+        self.listed.discard(id)
+        self._placed.pop(id)
+        self._waiting.setdefault(greediest, {})[id] = None
+        return id
 
     def _fill_place(self) -> None:
         """Give a free place to an official game, or to the origin that has fewest."""
@@ -156,6 +148,7 @@ class CappedFeed(Feed):
         owner = None if None in self._waiting else min(first, key=shares.__getitem__)
         id = next(iter(self._waiting[owner]))
         self._stop_waiting(id)
+        self.removed.discard(id)
         self.listed.add(id)
         if owner is not None:
             self._placed.put(id, None, owner)

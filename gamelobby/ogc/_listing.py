@@ -2,7 +2,7 @@
 
 from types import MappingProxyType
 
-from gamelobby.net import Peer
+from gamelobby.net import AddressView, Peer
 from gamelobby.ogc import _wire as wire
 from gamelobby.registry import Listing
 from gamelobby.tools import interned
@@ -33,6 +33,25 @@ def describe(game: wire.Game, peer: Peer, verified: bool = False) -> Listing:
         verified=verified,
         details=_DETAILS[game.nettype],
         data=interned(b"%d" % peer.port),
+    )
+
+
+def entry_for(id: int, listing: Listing, view: AddressView) -> wire.Entry | None:
+    """Return the ENTRY for any protocol's listing, unless *view* cannot reach it."""
+    if (host := view.show(listing.host)) is None:
+        return None
+    nettype = listing.details.get("nettype") or ("UDP6" if ":" in host else "UDP4")
+    return wire.Entry(
+        id,
+        host,
+        listing.port,
+        listing.game or b"unknown",
+        listing.version,
+        str(nettype),
+        listing.name or b"Unnamed game",  # BomberClone cannot join one without.
+        listing.status,
+        listing.players,
+        listing.max_players,
     )
 
 

@@ -6,10 +6,10 @@ from typing import Any
 from gamelobby.interfaces import ILobby
 from gamelobby.net import DatagramServer, Peer, Ranges, Reason, Socket
 from gamelobby.ogc import _wire as wire
-from gamelobby.ogc._feed import Feed
+from gamelobby.ogc._feed import CappedFeed, Feed
 from gamelobby.ogc._news import News
 from gamelobby.ogc._settings import OGCSettings
-from gamelobby.ogc._watcher import CappedWatcher, Watcher
+from gamelobby.ogc._watcher import Watcher
 from gamelobby.registry import HOSTED
 from gamelobby.tools import Deadlines, FairTable
 
@@ -60,7 +60,7 @@ class WatcherTable:
         self._saved_removals = lobby.saved_records("ogc-removals")
         self._watchers: FairTable[Socket, Watcher] = FairTable(settings.max_watchers)
         # What evicted browsers hold, lest one that asks again be given too many.
-        self._evicted: FairTable[Socket, list[int]] = FairTable(_REMEMBERED_EVICTIONS)
+        self._evicted: FairTable[Socket, set[int]] = FairTable(_REMEMBERED_EVICTIONS)
         self._news = News(lobby, self._wake, self._is_trusted)
         self._expiry: Deadlines[Socket] = Deadlines(self._clock, self.drop)
         self._turns: Deadlines[Socket] = Deadlines(self._clock, self._take_turn)
@@ -128,16 +128,13 @@ class WatcherTable:
         )
         self._server.explain(peer, "request for a list", reason)
         if watcher.held:
-            self._evicted.put(peer.socket, list(watcher.held), peer.origin)
+            self._evicted.put(peer.socket, watcher.held, peer.origin)
         self._forget(watcher)
 
     def _make(self, peer: Peer, game: bytes | None) -> Watcher:
         places = self.settings.cap_for(game) if game else None
-        feed = self._news.join(game, peer.view, places)
-        if not places:
-            return Watcher(self._registry, self._news, feed, peer)
-        watcher = CappedWatcher(self._registry, self._news, feed, peer)
-        watcher.held = dict.fromkeys(self._evicted.pop(peer.socket) or ())
+        watcher = Watcher(self._news.join(game, places), peer)
+        watcher.held = self._evicted.pop(peer.socket) or set()
         return watcher
 
     def _is_trusted(self, host: str) -> bool:
@@ -155,9 +152,9 @@ class WatcherTable:
         watcher = self._watchers[socket]
         watcher.feed.idle.pop(socket, None)
         watcher.last_turn = self._clock.seconds()
-        held = list(watcher.held)
+        held = set(watcher.held)
         pause = self._send_some(watcher)
-        if held != list(watcher.held):
+        if held != watcher.held:
             self._save(watcher)
         if pause is None:
             watcher.feed.idle[socket] = None
@@ -166,23 +163,16 @@ class WatcherTable:
 
     def _send_some(self, watcher: Watcher) -> float | None:
         """Return the pause before the next turn, or ``None`` if none is needed."""
-        replies, sent = watcher.replies(), 0
-        for _ in range(_TURN_STEPS):
-            if watcher.unsent is None:
-                try:
-                    reply = next(replies)
-                except StopIteration:
-                    return _TURN_SECONDS if sent else None
-                if reply is None:
-                    continue
-                watcher.unsent = wire.encode(reply, self._encoding)
-            if not self._server.send_list(watcher.peer, [watcher.unsent]):
-                return self._random.uniform(*_STARVED_SECONDS)
-            watcher.unsent = None
-            sent += 1
-            if sent == _TURN_DATAGRAMS:
-                break
-        return _TURN_SECONDS * max(sent, 1) / _TURN_DATAGRAMS
+        sent = 0
+        for step, reply in enumerate(watcher.replies(self._registry, self._news)):
+            if sent == _TURN_DATAGRAMS or step == _TURN_STEPS:
+                return _TURN_SECONDS * max(sent, 1) / _TURN_DATAGRAMS
+            if reply:
+                datagram = wire.encode(reply, self._encoding)
+                if not self._server.send_list(watcher.peer, [datagram]):
+                    return self._random.uniform(*_STARVED_SECONDS)
+                sent += 1
+        return _TURN_SECONDS if sent else None
 
     # Across restarts
 
@@ -205,11 +195,11 @@ class WatcherTable:
             return
         game = None if record["game"] is None else record["game"].encode("latin-1")
         watcher = self._enter(peer, game, deadline)
-        if isinstance(watcher, CappedWatcher):
-            watcher.held = dict.fromkeys(record["held"])
-            if watcher.held.keys() != set(watcher.feed.listed.since(0)):
-                watcher.ask()
-        if record["owed"]:
+        is_owed = record["owed"]
+        if isinstance(watcher.feed, CappedFeed):
+            watcher.held = set(record["held"])
+            is_owed |= watcher.held != {id for _, id in watcher.feed.listed.since(0)}
+        if is_owed:
             watcher.ask()
         self._wake(peer.socket)
 
@@ -221,7 +211,7 @@ class WatcherTable:
             heard[watcher.feed] = min(place, heard.get(watcher.feed, place))
         unheard = {}
         for feed, place in heard.items():
-            for id in feed.removed.since(place):
+            for _, id in feed.removed.since(place):
                 game, host = self._news.removals[id]
                 unheard[id] = (id, game.decode("latin-1"), host)
         if unheard:
@@ -232,9 +222,7 @@ class WatcherTable:
         for id, text, host in removals:
             if self._registry.get(id) is None:
                 game = text.encode("latin-1")
-                self._news.log_removal(
-                    id, game, host, self._news.plain_feeds(game, None)
-                )
+                self._news.log_removal(id, game, host, self._news.feeds_of(game))
 
 
 def _key(socket: Socket) -> str:

@@ -52,6 +52,20 @@ def test_two_addresses_cannot_fill_a_small_browser(net):
             assert len(browser.screen) == browser.most == 64
 
 
+def test_a_displaced_games_lost_delentry_is_repeated(net):
+    server = net.serve("--no-potato", "--ogc-cap=BomberClone=2")
+    for name in (b"first", b"second"):
+        host(net, server, "100.6.6.6", name)
+    browser = Browser(net, server)
+    net.advance(1)
+    net.intercept = lambda datagram: datagram.data.startswith(b"DELENTRY")
+    host(net, server, "100.1.1.1", b"newcomer")
+    net.advance(1)
+    net.intercept = lambda datagram: False
+    browser.ask(SENT["listgames"], wait=1)
+    assert sorted(browser.screen.values()) == [b"first", b"newcomer"]
+
+
 def test_an_official_game_always_has_a_place(net):
     server = net.serve("--no-potato", "--official=100.7.7.7:11000")
     fill(server, 100, b"BomberClone")
@@ -90,7 +104,7 @@ def test_a_capped_feed_is_always_full_and_fair(steps):
         else:
             known[id] = None if step == "star" else origin
             feed.mention(id, origin, step == "star")
-        shown = [known[id] for id in feed.listed.since(0)]
+        shown = [known[id] for _, id in feed.listed.since(0)]
         waiting = {owner for id, owner in known.items() if id not in feed.listed}
         assert len(shown) == min(4, len(known))
         for owner in set(shown) - {None}:
@@ -103,7 +117,7 @@ def test_an_update_that_no_watcher_holds_wakes_none(net, monkeypatch):
     fill(server, 65, b"BomberClone")
     browsers = [Browser(net, server) for _ in range(20)]
     net.advance(1)
-    monkeypatch.setattr(Watcher, "replies", lambda self: pytest.fail("it was woken"))
+    monkeypatch.setattr(Watcher, "replies", lambda *_: pytest.fail("it was woken"))
     fill(server, 2, b"BomberClone", first=64, players=3)
     net.advance(1)
     assert [len(browser.take()) for browser in browsers] == [64] * 20
