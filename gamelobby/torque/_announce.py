@@ -1,6 +1,5 @@
 """A Torque game server's side: heartbeats, and answers about itself."""
 
-import struct
 from typing import Any
 
 from gamelobby.errors import Unreachable
@@ -16,61 +15,9 @@ _RETRY_SECONDS = 5
 _LOOK_UP_INTERVALS = 5
 
 
-def _answer(server: Server, request: Bare) -> Message | None:
-    flags, key = request.flags, request.key
-    status = server.dedicated * messages.DEDICATED | server.password * messages.PASSWORD
-    if request.type == Type.INFO_REQUEST:
-        # Strict masters expect exactly one id for each player.
-        ids = (server.player_ids + (0,) * server.players)[: server.players]
-        info = messages.Info(
-            game_type=server.game_type,
-            mission_type=server.mission_type,
-            max_players=server.max_players,
-            regions=server.regions,
-            version=server.version,
-            status=status,
-            bots=server.bots,
-            cpu=server.cpu,
-            players=server.players,
-            player_ids=ids,
-        )
-        return messages.InfoResponse(flags, key, wire.encode_info(info))
-    if flags & messages.OFFLINE:
-        return None
-    if request.type == Type.PING_REQUEST:
-        return messages.PingResponse(
-            flags,
-            key,
-            server.protocol,
-            server.min_protocol,
-            server.version,
-            server.name,
-        )
-    if request.type == Type.GAME_INFO_REQUEST:
-        return messages.GameInfoResponse(
-            flags,
-            key,
-            game_type=server.game_type,
-            mission_type=server.mission_type,
-            mission=server.mission,
-            status=status,
-            players=server.players,
-            max_players=server.max_players,
-            bots=server.bots,
-            cpu=min(server.cpu, 0xFFFF),
-            info=server.info,
-            status_text=server.status_text,
-        )
-    return None
-
-
 def _checked(server: Server) -> Server:
-    try:
-        for kind in (Type.INFO_REQUEST, Type.PING_REQUEST):
-            if answer := _answer(server, Bare(0, 0, kind)):
-                wire.encode(answer)
-    except struct.error as error:
-        raise ValueError(str(error)) from None
+    for kind in (Type.INFO_REQUEST, Type.PING_REQUEST):
+        wire.answer(server, Bare(0, 0, kind))
     return server
 
 
@@ -112,15 +59,15 @@ class Announcement:
         await self._socket.close()
 
     def _beat(self) -> None:
-        self._socket.send(wire.encode(Bare(0, 0, Type.HEARTBEAT)))
+        self._socket.send(wire.HEADER.pack(Type.HEARTBEAT, 0, 0))
 
     def _retry(self) -> None:
         self._ignored = True
         self._beat()
 
     def _heard(self, request: Message | None, address: Socket) -> None:
-        if isinstance(request, Bare) and (answer := _answer(self._server, request)):
-            self._socket.send(wire.encode(answer), address)
+        if isinstance(request, Bare) and (answer := wire.answer(self._server, request)):
+            self._socket.send(answer, address)
             is_master = address[0] == self._socket.server[0]
             if is_master and request.type == Type.INFO_REQUEST:
                 self._ignored = False

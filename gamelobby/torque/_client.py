@@ -15,7 +15,8 @@ _RECEIVE_BUFFER = 1024 * 1024
 _PAGES_AT_ONCE = 64
 # However steadily the pages trickle in, the wait ends after this many time-outs.
 _TIMEOUTS_FOR_PAGES = 10
-_NO_PING = messages.PingResponse(0, 0, protocol=0, min_protocol=0, version=0, name=b"")
+# Only a master is told the regions, and only the answer to a ping has the protocols.
+_UNTOLD: dict[str, Any] = {"regions": 0, "protocol": 0, "min_protocol": 0}
 
 
 def _decode(datagram: bytes) -> Message | None:
@@ -118,23 +119,19 @@ async def query_server(
     :raises Unreachable: If it does not answer within *timeout* seconds.
     """
     key = secrets.randbits(32)
-    replies: dict[type, Any] = {}
-    requests = {
-        messages.PingResponse: Type.PING_REQUEST,
-        messages.GameInfoResponse: Type.GAME_INFO_REQUEST,
-    }
+    fields: dict[str, Any] = {}
+    # The two requests, each with a field that its answer gives.
+    requests = {Type.PING_REQUEST: "name", Type.GAME_INFO_REQUEST: "game_type"}
 
     def ask() -> None:
-        for reply, kind in requests.items():
-            if reply not in replies:
-                socket.send(
-                    wire.encode(messages.Bare(messages.PLAIN_STRINGS, key, kind))
-                )
+        for kind, field in requests.items():
+            if field not in fields:
+                socket.send(wire.HEADER.pack(kind, messages.PLAIN_STRINGS, key))
 
     def heard(reply: Message | None, address: object) -> None:
-        if reply and reply.key == key and type(reply) in requests:
-            replies[type(reply)] = reply
-            if len(replies) == len(requests):
+        if isinstance(reply, messages.Description) and reply.key == key:
+            fields.update(reply.fields)
+            if all(field in fields for field in requests.values()):
                 socket.wake()
 
     socket = ClientSocket(reactor, _decode, heard)
@@ -142,29 +139,11 @@ async def query_server(
     try:
         await socket.insist(ask, _RETRY_SECONDS / 2, timeout)
     except Unreachable:
-        if not replies:
+        if not fields:
             raise
     finally:
         await socket.close()
-    if (game := replies.get(messages.GameInfoResponse)) is None:
+    if "game_type" not in fields:
         server = join_host_port(host, port)
         raise Unreachable(f"{server} answers pings, but does not describe its game")
-    ping = replies.get(messages.PingResponse, _NO_PING)
-    return Server(
-        game_type=game.game_type,
-        name=ping.name,
-        mission_type=game.mission_type,
-        mission=game.mission,
-        players=game.players,
-        max_players=game.max_players,
-        bots=game.bots,
-        version=ping.version,
-        regions=0,
-        cpu=game.cpu,
-        dedicated=bool(game.status & messages.DEDICATED),
-        password=bool(game.status & messages.PASSWORD),
-        info=game.info,
-        status_text=game.status_text,
-        protocol=ping.protocol,
-        min_protocol=ping.min_protocol,
-    )
+    return Server(**_UNTOLD | fields)

@@ -1,9 +1,7 @@
 """The registry's Torque servers, kept ready to be sent as pages."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from typing import NamedTuple
 
 from gamelobby.errors import MalformedDatagram
 from gamelobby.net import AddressView, DatagramBatch, Scope, scope_of
@@ -14,15 +12,14 @@ from gamelobby.torque._filter import IPV6, LOCAL, OFFICIAL, BitTable, row_of, se
 from gamelobby.torque._listing import PROTOCOL
 from gamelobby.torque._messages import Filter, Info, Type
 
-# Few games send more than a few different queries.
+# A community's games send only a few different queries, and its list changes only a
+# few times while an engine waits for a lost page.
 _CACHED_LISTS = 64
 
-
-class Pages(NamedTuple):
-    """A whole list: the type of its datagrams, and their bodies."""
-
-    type: int
-    bodies: DatagramBatch
+#: A filter, the asker's view, whether it can read IPv6 addresses, and an edition.
+Query = tuple[Filter, AddressView, bool, int]
+#: A whole list: the type of its datagrams, and their bodies.
+Pages = tuple[int, DatagramBatch]
 
 
 def _info(listing: Listing | None) -> Info | None:
@@ -33,10 +30,10 @@ def _info(listing: Listing | None) -> Info | None:
         return None  # Another node wrote this. It counts as never having answered.
 
 
-def _oldest_names(names: Counter[bytes]) -> list[bytes]:
+def _oldest_names(names: Iterable[bytes]) -> list[bytes]:
     """Return as many names as an answer could hold, each in its first spelling."""
     spellings: dict[bytes, bytes] = {}
-    for name in filter(None, islice(names, 255)):
+    for name in filter(None, islice(dict.fromkeys(names), 255)):
         spellings.setdefault(name.lower(), name)
     return list(spellings.values())
 
@@ -46,12 +43,13 @@ class Index:
     The Torque servers of the registry, in the form from which lists are made.
 
     It subscribes to the registry, so that a request never has to walk the listings.
-    Recent lists are kept until the next change.
 
     :param is_official: Says whether the listing with an id is to come first.
+    :ivar edition: A number that rises with each change.
     """
 
     def __init__(self, is_official: Callable[[int], bool]) -> None:
+        self.edition = 0
         self._is_official = is_official
         self._table = BitTable()
         # Each id's slot in that table, and each slot's socket, plain and packed.
@@ -59,10 +57,10 @@ class Index:
         self._free: list[int] = []
         self._sockets: list[tuple[str, int]] = []
         self._packed: list[bytes] = []
-        # How many servers have each game type, and each mission type.
-        self._names: tuple[Counter[bytes], ...] = (Counter(), Counter())
-        self._lists: FairTable[tuple[Filter, AddressView, bool], Pages]
-        self._lists = FairTable(_CACHED_LISTS)
+        # Each id's game type and mission type.
+        self._games: dict[int, bytes] = {}
+        self._missions: dict[int, bytes] = {}
+        self._lists: FairTable[Query, Pages] = FairTable(_CACHED_LISTS)
 
     def changed(self, id: int, before: Listing | None, after: Listing | None) -> None:
         listing = after or before
@@ -74,10 +72,11 @@ class Index:
         was_official = self._table.columns[OFFICIAL] >> slot & 1
         if before and after and before.data == after.data and official == was_official:
             return
-        info = _info(after)
-        self._count_names(_info(before), -1)
-        self._count_names(info, 1)
+        self.edition += 1
         if after:
+            info = _info(after)
+            self._games[id] = info.game_type if info else b""
+            self._missions[id] = info.mission_type if info else b""
             is_local = scope_of(after.host) is not Scope.PUBLIC
             row = row_of(info) | is_local << LOCAL | official << OFFICIAL
             row |= (":" in after.host) << IPV6
@@ -85,8 +84,7 @@ class Index:
         else:
             self._table.change(slot, 0)
             self._free.append(self._slots.pop(id))
-        if self._lists:
-            self._lists = FairTable(_CACHED_LISTS)
+            del self._games[id], self._missions[id]
 
     def _add(self, id: int, host: str, port: int) -> None:
         slot = self._slots[id] = self._free.pop() if self._free else len(self._slots)
@@ -94,30 +92,23 @@ class Index:
         self._sockets[slot : slot + 1] = [(host, port)]
         self._packed[slot : slot + 1] = [wire.pack_address(host, port)]
 
-    def _count_names(self, info: Info | None, change: int) -> None:
-        names = (info.game_type, info.mission_type) if info else ()
-        for counts, name in zip(self._names, names, strict=False):
-            counts[name] += change
-            if not counts[name]:
-                del counts[name]
-
     def types(self) -> bytes:
         """Return the body that names the game types and the mission types."""
-        return wire.types_body(*map(_oldest_names, self._names))
+        names = self._games.values(), self._missions.values()
+        return wire.types_body(*map(_oldest_names, names))
 
-    def pages(
-        self, filter: Filter, view: AddressView, extended: bool, origin: str
-    ) -> Pages:
+    def pages(self, query: Query, origin: str) -> Pages:
         """
-        Return the servers that pass *filter*, official ones first.
+        Return the servers that pass a filter, official ones first.
 
-        :param extended: Whether the asker can read IPv6 addresses.
+        An old edition's list is the one that was sent then. If that has left the cache,
+        it is the present one, whose pages are as good unless servers have come or gone.
+
         :param origin: Whose share of the cache a new list takes.
         """
-        key = (filter, view, extended)
-        if (pages := self._lists.get(key)) is None:
-            pages = self._build(filter, view, extended)
-            self._lists.put(key, pages, origin)
+        if (pages := self._lists.get(query)) is None:
+            pages = self._build(*query[:3])
+            self._lists.put(query, pages, origin)
         return pages
 
     def _build(self, filter: Filter, view: AddressView, extended: bool) -> Pages:
@@ -127,9 +118,9 @@ class Index:
         other_4, other_6 = self._addresses(found ^ official, view)
         if extended and (official_6 or other_6):
             bodies = wire.extended_pages(official_4 + official_6 + other_4 + other_6)
-            return Pages(Type.EXTENDED_LIST_RESPONSE, DatagramBatch(bodies))
+            return Type.EXTENDED_LIST_RESPONSE, DatagramBatch(bodies)
         bodies = wire.pages(b"".join(official_4 + other_4))
-        return Pages(Type.LIST_RESPONSE, DatagramBatch(bodies))
+        return Type.LIST_RESPONSE, DatagramBatch(bodies)
 
     def _addresses(self, slots: int, view: AddressView) -> Iterator[list[bytes]]:
         """Yield the slots' packed addresses as *view* shows them: IPv4, then IPv6."""

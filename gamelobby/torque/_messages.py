@@ -5,6 +5,7 @@ Nothing changes a message. They are not frozen because that makes them slower to
 """
 
 from enum import IntEnum
+from typing import Any
 
 import attrs
 
@@ -139,29 +140,10 @@ class InfoResponse(Message):
 
 
 @attrs.define
-class PingResponse(Message):
-    """A server's name, and the versions that it speaks."""
+class Description(Message):
+    """An answer to a ping or a game info request: some fields of a ``Server``."""
 
-    protocol: int
-    min_protocol: int
-    version: int
-    name: bytes
-
-
-@attrs.define
-class GameInfoResponse(Message):
-    """What a server tells a player about its game."""
-
-    game_type: bytes
-    mission_type: bytes
-    mission: bytes
-    status: int
-    players: int
-    max_players: int
-    bots: int
-    cpu: int
-    info: bytes
-    status_text: bytes
+    fields: dict[str, Any]
 
 
 @attrs.frozen(kw_only=True)

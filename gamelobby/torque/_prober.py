@@ -81,7 +81,7 @@ class Prober:
         self.described: Subscribers[[Probe, bytes]] = Subscribers()
         self.answering: Subscribers[[Probe]] = Subscribers()
         self.forgotten: Subscribers[[Probe]] = Subscribers()
-        self.reconfigure(settings)
+        self.settings = settings
         self._server = server
         self._clock = lobby.reactor
         self._lobby = lobby
@@ -94,9 +94,9 @@ class Prober:
         self._contacted = lobby.saved_records("torque-route")
         self._due: Deadlines[Probe] = Deadlines(self._clock, self._time_is_up)
 
-    def reconfigure(self, settings: TorqueSettings) -> None:
-        self._settings = settings
-        self._retry_seconds = min(RETRY_SECONDS, settings.poll / (TRIES + 1))
+    @property
+    def _retry_seconds(self) -> float:
+        return min(RETRY_SECONDS, self.settings.poll / (TRIES + 1))
 
     def start(self) -> None:
         """Take up polling the servers that were listed before a restart."""
@@ -117,11 +117,11 @@ class Prober:
         socket = (listing.host, listing.port)
         if (peer := self._server.peer_at(*socket, local)) is None:
             return
-        beat_at = deadline - self._settings.expiry
+        beat_at = deadline - self.settings.expiry
         probe = Probe(peer, beat_at, id)
         if isinstance(reachable := listing.details.get("reachable"), bool):
             probe.reachable = reachable
-        delay = self._settings.poll * self._random.uniform(0.5, 1)
+        delay = self.settings.poll * self._random.uniform(0.5, 1)
         self._due.set(probe, self._clock.seconds() + delay)
         self._keep(probe)
 
@@ -143,7 +143,7 @@ class Prober:
 
     def heartbeat(self, peer: Peer) -> None:
         probe, now = self._verified.get(peer.socket), self._clock.seconds()
-        if not (probe and self._registry.renew(probe.id, self._settings.expiry)):
+        if not (probe and self._registry.renew(probe.id, self.settings.expiry)):
             if probe:
                 self._forget(probe)
             probe = self._candidate(peer, now)
@@ -164,17 +164,22 @@ class Prober:
             return True
         now = self._clock.seconds()
         probe.key = probe.tries = probe.misses = 0
-        self._due.set(probe, now + self._settings.poll)
+        self._due.set(probe, now + self.settings.poll)
         if probe.names_due <= now:
             self._ask_for_names(probe, now)
             self.answering.tell(probe)
         return True
 
-    def name(self, response: messages.PingResponse, peer: Peer) -> bool:
-        return self._take_names(response.key, peer, name=response.name)
-
-    def mission(self, response: messages.GameInfoResponse, peer: Peer) -> bool:
-        return self._take_names(response.key, peer, status=response.mission)
+    def names(self, response: messages.Description, peer: Peer) -> bool:
+        probe = self._verified.get(peer.socket)
+        own = self._registry.own(probe.id) if probe else None
+        if probe is None or own is None or response.key != probe.names_key:
+            return False
+        name = response.fields.get("name", own.name)
+        mission = response.fields.get("mission", own.status)
+        if (name, mission) != (own.name, own.status):
+            self._publish(probe, attrs.evolve(own, name=name, status=mission))
+        return True
 
     # Polling
 
@@ -185,7 +190,7 @@ class Prober:
             self._server.explain(peer, "heartbeat", reasons.VERIFYING)
             for _, evicted in self._candidates.put(peer.socket, probe, peer.origin):
                 self._push_out(evicted, now)
-        own, settings = self._registry.own(self._id(peer.socket)), self._settings
+        own, settings = self._registry.own(self._id(peer.socket)), self.settings
         if own and (own.verified or settings.no_verify):
             self._registry.publish(own, settings.expiry)
         elif settings.no_verify and self._lobby.allows_game(b""):
@@ -216,7 +221,7 @@ class Prober:
     def _ask_for_names(self, probe: Probe, now: float) -> None:
         """Ask once for the name and the mission, which a server need not give."""
         probe.names_key = key = self._random.getrandbits(32)
-        probe.names_due = now + self._settings.poll / 2
+        probe.names_due = now + self.settings.poll / 2
         for kind in (Type.PING_REQUEST, Type.GAME_INFO_REQUEST):
             self._server.send(probe.peer, wire.HEADER.pack(kind, PLAIN_STRINGS, key))
 
@@ -228,13 +233,13 @@ class Prober:
         elif probe.tries < TRIES:
             self._ask(probe, now)
         elif not probe.id:
-            if not (self._settings.no_verify and self._id(peer.socket)):
+            if not (self.settings.no_verify and self._id(peer.socket)):
                 self._server.explain(peer, "heartbeat", reasons.UNANSWERED, ago=ago)
             self._forget(probe)
         elif probe.misses + 1 < _MISSED_POLLS:
             probe.tries, probe.misses = 0, probe.misses + 1
             began = now - TRIES * self._retry_seconds
-            self._due.set(probe, began + self._settings.poll)
+            self._due.set(probe, began + self.settings.poll)
         else:
             self._registry.withdraw(probe.id, reasons.STOPPED_ANSWERING)
             self._forget(probe)
@@ -264,16 +269,14 @@ class Prober:
         if reachable is not probe.reachable:
             probe.reachable = reachable
             if own := self._registry.own(probe.id):
-                info = wire.decode_info(own.data)
-                self._publish(probe, self._describe(probe, info, own))
+                self._publish_info(probe, wire.decode_info(own.data))
 
     def _take(self, probe: Probe, body: bytes) -> bool:
         """List what a server has answered. Say whether it is listed now."""
         if probe.id and not self._registry.own(probe.id):
             return False  # It was removed while the request was on its way.
         info = wire.decode_info(body)
-        old = self._registry.get(self._id(probe.peer.socket), hidden=True)
-        if (id := self._publish(probe, self._describe(probe, info, old))) is None:
+        if (id := self._publish_info(probe, info)) is None:
             return False
         is_new, probe.id, probe.answer_hash = not probe.id, id, hash(body)
         if is_new:
@@ -281,24 +284,15 @@ class Prober:
         self.described.tell(probe, info.invite_code)
         return True
 
-    def _take_names(self, key: int, peer: Peer, **fields: Any) -> bool:
-        probe = self._verified.get(peer.socket)
-        own = self._registry.own(probe.id) if probe else None
-        if probe is None or own is None or key != probe.names_key:
-            return False
-        if any(getattr(own, field) != value for field, value in fields.items()):
-            self._publish(probe, attrs.evolve(own, **fields))
-        return True
-
-    def _describe(
-        self, probe: Probe, info: messages.Info, old: Listing | None
-    ) -> Listing:
-        encoding = self._lobby.text_encoding
-        return describe(probe.peer.socket, info, old, encoding, probe.reachable)
+    def _publish_info(self, probe: Probe, info: messages.Info) -> int | None:
+        socket, encoding = probe.peer.socket, self._lobby.text_encoding
+        old = self._registry.get(self._id(socket), hidden=True)
+        listing = describe(socket, info, old, encoding, probe.reachable)
+        return self._publish(probe, listing)
 
     def _publish(self, probe: Probe, listing: Listing) -> int | None:
         """Publish *listing* without putting off its deadline, as only heartbeats do."""
-        left = probe.beat_at + self._settings.expiry - self._clock.seconds()
+        left = probe.beat_at + self.settings.expiry - self._clock.seconds()
         return self._registry.publish(listing, left) if left > 0 else None
 
     def _id(self, socket: Socket) -> int:

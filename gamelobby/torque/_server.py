@@ -8,12 +8,12 @@ from twisted.logger import Logger
 
 from gamelobby.interfaces import Health, ILobby
 from gamelobby.net import DatagramServer, Peer, Ranges, Socket
+from gamelobby.tools import Bounded
 from gamelobby.torque import _messages as messages
 from gamelobby.torque import _reasons as reasons
 from gamelobby.torque import _wire as wire
 from gamelobby.torque import nat
-from gamelobby.torque._expiring import ExpiringTable
-from gamelobby.torque._index import Index, Pages
+from gamelobby.torque._index import Index, Query
 from gamelobby.torque._listing import PROTOCOL
 from gamelobby.torque._messages import Message, Type
 from gamelobby.torque._prober import Prober
@@ -22,9 +22,10 @@ from gamelobby.torque._settings import TorqueSettings
 _log = Logger()
 
 # An engine gives up on a missing page after 5 s.
-_SNAPSHOT_SECONDS = 6
-# This many pages take 10 MB at worst, and are nearly 5 s of the total budget.
-_SNAPSHOT_PAGES = 8192
+_SESSION_SECONDS = 6
+# Only a session that was sent a full page is kept, so the list budget shares these out.
+# They are nearly 5 s of the total budget. An address's own pays for about a hundred.
+_SESSIONS = 8192
 
 
 class TorqueServer(DatagramServer[object]):
@@ -40,20 +41,19 @@ class TorqueServer(DatagramServer[object]):
 
     def __init__(self, lobby: ILobby, settings: TorqueSettings) -> None:
         super().__init__(lobby)
+        self._clock = lobby.reactor
         self._prober = Prober(self, lobby, settings)
-        self._port_check = nat.PortCheck(lobby, self._prober, settings)
+        self._port_check = nat.PortCheck(lobby, self._prober)
         self._traversal = nat.Traversal(self, lobby, self._prober, settings)
-        # A request for a lost page has no filter, so each answer is kept for a while
-        # under the asker's socket and session.
-        self._snapshots: ExpiringTable[tuple[Socket, int], Pages] = ExpiringTable(
-            lobby.reactor, _SNAPSHOT_PAGES, _SNAPSHOT_SECONDS
-        )
+        # A request for a lost page has no filter. So what each socket has asked in each
+        # session is kept, with the time.
+        self._sessions: Bounded[tuple[Socket, int], tuple[Query, float]]
+        self._sessions = Bounded(_SESSIONS)
         self._index = Index(lobby.registry.is_official)
         self._handlers: dict[type, Callable[[Any, Peer], bool | None]] = {
             messages.Bare: self._bare,
             messages.InfoResponse: self._info,
-            messages.PingResponse: self._prober.name,
-            messages.GameInfoResponse: self._prober.mission,
+            messages.Description: self._prober.names,
             messages.ListRequest: self._list,
             messages.PageRequest: self._page,
         }
@@ -86,8 +86,8 @@ class TorqueServer(DatagramServer[object]):
     def reconfigure(self, settings: TorqueSettings) -> None:
         for doubt in settings.doubts():
             _log.warn("{doubt}", doubt=doubt)
-        for each in (self._prober, self._port_check, self._traversal):
-            each.reconfigure(settings)
+        self._prober.settings = settings
+        self._traversal.reconfigure(settings)
 
     def health(self) -> Health:
         return self._traversal.health()
@@ -114,20 +114,23 @@ class TorqueServer(DatagramServer[object]):
 
     def _list(self, request: messages.ListRequest, peer: Peer) -> None:
         extended = bool(request.flags & messages.EXTENDED)
-        pages = self._index.pages(request.filter, peer.view, extended, peer.origin)
-        # An asker that got nothing has nothing to ask for again.
-        if self._reply(request, peer, pages.type, pages.bodies):
-            query = (peer.socket, request.session)
-            self._snapshots.put(query, pages, peer.origin, len(pages.bodies))
+        query = (request.filter, peer.view, extended, self._index.edition)
+        kind, bodies = self._index.pages(query, peer.origin)
+        is_long = self._reply(request, peer, kind, bodies) and len(bodies) > 1
+        # A search for buddies can be too large to keep, and finds few servers.
+        if is_long and not request.filter.buddies:
+            session = (peer.socket, request.session)
+            self._sessions.put(session, (query, self._clock.seconds()))
 
     def _page(self, request: messages.PageRequest, peer: Peer) -> bool:
-        pages = self._snapshots.get((peer.socket, request.session))
-        if pages is None:
+        query, asked_at = self._sessions.get((peer.socket, request.session), (None, 0))
+        if query is None or self._clock.seconds() > asked_at + _SESSION_SECONDS:
             self.explain(peer, "request for a lost page", reasons.PAGE_GONE)
-        if pages is None or request.page >= len(pages.bodies):
             return False
-        self._reply(request, peer, pages.type, (pages.bodies[request.page],))
-        return True
+        kind, bodies = self._index.pages(query, peer.origin)
+        if request.page < len(bodies):
+            self._reply(request, peer, kind, (bodies[request.page],))
+        return request.page < len(bodies)
 
     def _reply(
         self, request: Message, peer: Peer, kind: int, bodies: tuple[bytes, ...]

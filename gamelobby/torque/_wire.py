@@ -11,23 +11,8 @@ from functools import lru_cache
 
 from gamelobby.errors import MalformedDatagram
 from gamelobby.text import cut
-from gamelobby.torque._messages import (
-    EXTENDED,
-    NEW_QUERY,
-    PLAIN_STRINGS,
-    PRIVATE,
-    Bare,
-    Filter,
-    GameInfoResponse,
-    Info,
-    InfoResponse,
-    ListRequest,
-    ListResponse,
-    Message,
-    PageRequest,
-    PingResponse,
-    Type,
-)
+from gamelobby.torque import _messages as messages
+from gamelobby.torque._messages import Bare, Filter, Info, Message, Server, Type
 
 # An engine reads no more of a datagram than this.
 LONGEST_DATAGRAM = 1500
@@ -80,7 +65,14 @@ def _ids(data: bytes, at: int, count: int) -> tuple[int, ...]:
 
 
 def _pack_ids(ids: Sequence[int]) -> bytes:
-    return struct.pack(f"<{len(ids)}I", *ids)
+    return _pack(f"<{len(ids)}I", *ids)
+
+
+def _pack(format: str, *numbers: int) -> bytes:
+    try:
+        return struct.pack(format, *numbers)
+    except struct.error as error:
+        raise ValueError(str(error)) from None
 
 
 def decode(datagram: bytes) -> Message | None:
@@ -93,22 +85,33 @@ def decode(datagram: bytes) -> Message | None:
         if datagram[0] in _NAT_TYPES:
             return None
         kind, flags, key = HEADER.unpack_from(datagram)
-        if kind in _BARE_TYPES:
-            return Bare(flags, key, kind)
-        if (decoder := _DECODERS.get(kind)) is None:
-            raise MalformedDatagram("its type is unknown")
-        return decoder(flags, key, datagram)
+        match kind:
+            case Type.LIST_REQUEST:
+                return _list_request(flags, key, datagram)
+            case _ if kind in _BARE_TYPES:
+                return Bare(flags, key, kind)
+            case Type.INFO_RESPONSE:
+                return messages.InfoResponse(flags, key, datagram[HEADER.size :])
+            case Type.PAGE_REQUEST:
+                return messages.PageRequest(flags, key, datagram[HEADER.size])
+            case Type.LIST_RESPONSE | Type.EXTENDED_LIST_RESPONSE:
+                return _list_response(flags, key, datagram)
+            case Type.PING_RESPONSE if flags & messages.PLAIN_STRINGS:
+                return _ping_response(flags, key, datagram)
+            case Type.GAME_INFO_RESPONSE if flags & messages.PLAIN_STRINGS:
+                return _game_info_response(flags, key, datagram)
+        raise MalformedDatagram("its type is unknown")
     except (IndexError, struct.error):
         raise MalformedDatagram("it ends too soon") from None
 
 
 def _list_request(flags: int, key: int, data: bytes) -> Message:
     if len(data) == HEADER.size:
-        return ListRequest(flags, key, _EVERYTHING)
+        return messages.ListRequest(flags, key, _EVERYTHING)
     # Some clients start a query with page 0. A true re-request has no filter.
-    if data[6] != NEW_QUERY and not data[7:].strip(b"\0"):
-        return PageRequest(flags, key, data[6])
-    return ListRequest(flags, key, _filter(data[7 : 7 + _MAX_FILTER_BYTES]))
+    if data[6] != messages.NEW_QUERY and not data[7:].strip(b"\0"):
+        return messages.PageRequest(flags, key, data[6])
+    return messages.ListRequest(flags, key, _filter(data[7 : 7 + _MAX_FILTER_BYTES]))
 
 
 @lru_cache(256)  # All of a game's players send the same filter.
@@ -144,40 +147,39 @@ def _list_response(flags: int, key: int, data: bytes) -> Message:
         family = socket.AF_INET if len(address) == 4 else socket.AF_INET6
         servers.append((socket.inet_ntop(family, address), port))
         at += extended + len(address) + 2
-    return ListResponse(flags, key, page, pages, tuple(servers))
+    return messages.ListResponse(flags, key, page, pages, tuple(servers))
 
 
 def _ping_response(flags: int, key: int, data: bytes) -> Message:
     marker, at = _string(data, HEADER.size)
-    if not flags & PLAIN_STRINGS or marker != b"VER1":
-        raise MalformedDatagram("it is not a ping response with plain strings")
-    protocol, min_protocol, version = _PING.unpack_from(data, at)
+    if marker != b"VER1":
+        raise MalformedDatagram("it is not a ping response")
+    protocol, oldest, version = _PING.unpack_from(data, at)
     name, _ = _string(data, at + _PING.size)
-    return PingResponse(flags, key, protocol, min_protocol, version, name)
+    versions = {"version": version, "protocol": protocol, "min_protocol": oldest}
+    return messages.Description(flags, key, {"name": name, **versions})
 
 
 def _game_info_response(flags: int, key: int, data: bytes) -> Message:
-    if not flags & PLAIN_STRINGS:
-        raise MalformedDatagram("it is not a game info response with plain strings")
     game_type, at = _string(data, HEADER.size)
     mission_type, at = _string(data, at)
     mission, at = _string(data, at)
-    numbers = _GAME_INFO.unpack_from(data, at)
+    status, players, max_players, bots, cpu = _GAME_INFO.unpack_from(data, at)
     info, at = _string(data, at + _GAME_INFO.size)
-    text = data[at + 2 :][: _U16.unpack_from(data, at)[0]]
-    fields = (game_type, mission_type, mission, *numbers, info, text)
-    return GameInfoResponse(flags, key, *fields)
-
-
-_DECODERS = {
-    int(Type.LIST_REQUEST): _list_request,
-    Type.PAGE_REQUEST: lambda flags, key, data: PageRequest(flags, key, data[6]),
-    Type.INFO_RESPONSE: lambda flags, key, data: InfoResponse(flags, key, data[6:]),
-    Type.LIST_RESPONSE: _list_response,
-    Type.EXTENDED_LIST_RESPONSE: _list_response,
-    Type.PING_RESPONSE: _ping_response,
-    Type.GAME_INFO_RESPONSE: _game_info_response,
-}
+    fields = {
+        "game_type": game_type,
+        "mission_type": mission_type,
+        "mission": mission,
+        "players": players,
+        "max_players": max_players,
+        "bots": bots,
+        "cpu": cpu,
+        "dedicated": bool(status & messages.DEDICATED),
+        "password": bool(status & messages.PASSWORD),
+        "info": info,
+        "status_text": data[at + 2 :][: _U16.unpack_from(data, at)[0]],
+    }
+    return messages.Description(flags, key, fields)
 
 
 def decode_info(body: bytes) -> Info:
@@ -197,14 +199,15 @@ def decode_info(body: bytes) -> Info:
     at += _INFO.size
     # Stock Torque3D sends fewer ids than players.
     ids = _ids(body, at, min(players, (len(body) - at) // 4))
-    private = has_code and bool(status & PRIVATE)
+    private = has_code and bool(status & messages.PRIVATE)
     fields = (game_type, mission_type, *numbers, ids, private, code)
     return Info(*fields)
 
 
 def encode_info(info: Info) -> bytes:
     """Write the body of an info response, leaving out any invite code."""
-    numbers = _INFO.pack(
+    numbers = _pack(
+        _INFO.format,
         info.max_players,
         info.regions,
         info.version,
@@ -218,8 +221,15 @@ def encode_info(info: Info) -> bytes:
     return types + code + numbers + _pack_ids(info.player_ids)
 
 
-def _encode_filter(filter: Filter) -> bytes:
-    numbers = _FILTER.pack(
+def encode(request: messages.ListRequest | messages.PageRequest) -> bytes:
+    """Write a request, or raise ``ValueError`` if a number does not fit its field."""
+    flags, key = request.flags, request.key
+    if isinstance(request, messages.PageRequest):
+        kind = Type.PAGE_REQUEST if flags & messages.EXTENDED else Type.LIST_REQUEST
+        return HEADER.pack(kind, flags, key) + bytes([request.page]) + bytes(17)
+    filter = request.filter
+    numbers = _pack(
+        _FILTER.format,
         filter.min_players,
         filter.max_players,
         filter.regions,
@@ -229,72 +239,60 @@ def _encode_filter(filter: Filter) -> bytes:
         filter.min_cpu,
         len(filter.buddies),
     )
+    header = HEADER.pack(Type.LIST_REQUEST, flags, key) + bytes([messages.NEW_QUERY])
     types = _pack_string(filter.game_type) + _pack_string(filter.mission_type)
-    return types + numbers + _pack_ids(filter.buddies)
+    return header + types + numbers + _pack_ids(filter.buddies)
 
 
-class _Stream:
+def answer(server: Server, request: Bare) -> bytes | None:
     """
-    A writer of the bit stream in which a server answers a player.
+    Write a game server's answer, if the request has one.
+
+    :raises ValueError: If a number does not fit its field.
+    """
+    s, flags, key = server, request.flags, request.key
+    status = s.dedicated * messages.DEDICATED | s.password * messages.PASSWORD
+    if request.type == Type.INFO_REQUEST:
+        numbers = (s.max_players, s.regions, s.version, status, s.bots, s.cpu)
+        # Strict masters expect exactly one id for each player.
+        ids = (s.player_ids + (0,) * s.players)[: s.players]
+        info = Info(s.game_type, s.mission_type, *numbers, s.players, ids)
+        return HEADER.pack(Type.INFO_RESPONSE, flags, key) + encode_info(info)
+    if flags & messages.OFFLINE:
+        return None
+    if request.type == Type.PING_REQUEST:
+        versions = _pack(_PING.format, s.protocol, s.min_protocol, s.version)
+        body = _bit_stream(flags, (b"VER1", versions), (cut(s.name, 24), b""))
+        return HEADER.pack(Type.PING_RESPONSE, flags, key) + body
+    if request.type == Type.GAME_INFO_REQUEST:
+        counts = (status, s.players, s.max_players, s.bots, min(s.cpu, 0xFFFF))
+        # With four full strings, this keeps within the engines' 1,500 bytes.
+        text = cut(s.status_text, 448)
+        body = _bit_stream(
+            flags,
+            (s.game_type, b""),
+            (s.mission_type, b""),
+            (s.mission, _pack(_GAME_INFO.format, *counts)),
+            (s.info, _U16.pack(len(text)) + text),
+        )
+        return HEADER.pack(Type.GAME_INFO_RESPONSE, flags, key) + body
+    return None
+
+
+def _bit_stream(flags: int, *parts: tuple[bytes, bytes]) -> bytes:
+    """
+    Join the *parts* of an answer to a player, each a text and the bytes after it.
 
     Unless plain strings are asked for, each text starts with a bit that says it
     is not compressed, and all that follows is shifted by that bit.
     """
-
-    def __init__(self, flags: int) -> None:
-        self._plain = flags & PLAIN_STRINGS
-        self._value = self._bits = 0
-
-    def raw(self, data: bytes) -> "_Stream":
-        self._value |= int.from_bytes(data, "little") << self._bits
-        self._bits += 8 * len(data)
-        return self
-
-    def text(self, text: bytes) -> "_Stream":
-        self._bits += not self._plain
-        return self.raw(_pack_string(text))
-
-    def __bytes__(self) -> bytes:
-        return self._value.to_bytes((self._bits + 7) // 8, "little")
-
-
-def _encode_body(message: Message) -> tuple[int, bytes]:
-    match message:
-        case Bare():
-            return message.type, b""
-        case ListRequest():
-            return Type.LIST_REQUEST, bytes([NEW_QUERY]) + _encode_filter(
-                message.filter
-            )
-        case PageRequest():
-            kind = Type.PAGE_REQUEST if message.flags & EXTENDED else Type.LIST_REQUEST
-            return kind, bytes([message.page]) + bytes(17)
-        case InfoResponse():
-            return Type.INFO_RESPONSE, message.body
-        case PingResponse() as m:
-            stream = _Stream(m.flags).text(b"VER1")
-            stream.raw(_PING.pack(m.protocol, m.min_protocol, m.version))
-            return Type.PING_RESPONSE, bytes(stream.text(cut(m.name, 24)))
-        case GameInfoResponse() as m:
-            stream = _Stream(m.flags).text(m.game_type).text(m.mission_type)
-            numbers = _GAME_INFO.pack(m.status, m.players, m.max_players, m.bots, m.cpu)
-            stream.text(m.mission).raw(numbers).text(m.info)
-            # With four full strings, this keeps within the engines' 1,500 bytes.
-            text = cut(m.status_text, 448)
-            return Type.GAME_INFO_RESPONSE, bytes(
-                stream.raw(_U16.pack(len(text)) + text)
-            )
-        case _:
-            raise TypeError(f"cannot encode {message!r}")
-
-
-def encode(message: Message) -> bytes:
-    """Write a message, or raise ``ValueError`` if a number does not fit its field."""
-    try:
-        kind, body = _encode_body(message)
-    except struct.error as error:
-        raise ValueError(str(error)) from None
-    return HEADER.pack(kind, message.flags, message.key) + body
+    value = bits = 0
+    for text, rest in parts:
+        bits += not flags & messages.PLAIN_STRINGS
+        data = _pack_string(text) + rest
+        value |= int.from_bytes(data, "little") << bits
+        bits += 8 * len(data)
+    return value.to_bytes((bits + 7) // 8, "little")
 
 
 def info_request(key: int) -> bytes:

@@ -82,7 +82,7 @@ def test_the_index_agrees_with_a_plain_reading(changes, filters):
         for filter in filters:
             pages = [
                 bytes(6) + body
-                for body in index.pages(filter, PUBLIC, False, "").bodies
+                for body in index.pages((filter, PUBLIC, False, index.edition), "")[1]
             ]
             wanted = [
                 (x.host, x.port) for i, x in listed.items() if passes(infos[i], filter)
@@ -95,9 +95,9 @@ def test_the_index_agrees_with_a_plain_reading(changes, filters):
 
 def test_a_flood_of_filters_does_not_push_out_anothers_cached_list():
     index = Index(lambda id: False)
-    kept = index.pages(Filter(), PUBLIC, False, "honest")
+    kept = index.pages((Filter(), PUBLIC, False, 0), "honest")
     first, *_ = [
-        index.pages(Filter(version=n), PUBLIC, False, "x") for n in range(1, 200)
+        index.pages((Filter(version=n), PUBLIC, False, 0), "x") for n in range(1, 200)
     ]
-    assert index.pages(Filter(), PUBLIC, False, "honest") is kept
-    assert index.pages(Filter(version=1), PUBLIC, False, "x") is not first
+    assert index.pages((Filter(), PUBLIC, False, 0), "honest") is kept
+    assert index.pages((Filter(version=1), PUBLIC, False, 0), "x") is not first

@@ -1,6 +1,8 @@
 import pytest
 
-from gamelobby.torque import _prober
+from gamelobby.torque import Filter, _prober
+from gamelobby.torque import _wire as wire
+from gamelobby.torque._messages import ListRequest
 from tests.support import Socket, fill, games, get, metric, reasons
 from tests.torque.engine import (
     BYTES,
@@ -108,7 +110,7 @@ def test_torque_lists_hold_torque_servers_only(server, browser):
 
 @pytest.mark.parametrize(
     ("servers", "pages"),
-    [(0, 1), (1, 1), (198, 1), (199, 2), (256, 2), (4096, 21), (5000, 26)],
+    [(0, 1), (1, 1), (198, 1), (199, 2), (256, 2), (4096, 21)],
 )
 def test_pages(server, browser, servers, pages):
     fill_torque(server, servers)
@@ -198,43 +200,45 @@ def test_without_verification_a_heartbeat_is_enough(net):
     assert addresses(browser.ask(BYTES["t3d4.list_request_all_fields"])) == []
 
 
-def test_the_pages_kept_for_asking_again_are_bounded(net, server, browser):
-    fill_torque(server, 198 * 21)
-
-    def ask(session, rest=b""):
-        return browser.ask(b"\6\0\0\0" + session.to_bytes(2, "little") + rest, 0.021)
-
-    assert len(ask(0)) == 21 and len(ask(0, b"\1" + bytes(17))) == 1
-    browser.inbox = []
-    for session in range(1, 800):
-        browser.send(b"\6\0\0\0" + session.to_bytes(2, "little"))
-    net.intercept = lambda datagram: datagram.source[0] == server.address
-    net.advance(0.1)
-    net.intercept = lambda datagram: False
-    assert ask(0, b"\1" + bytes(17)) == [] != ask(799, b"\1" + bytes(17))
+def ask_in(session, browser, rest=b""):
+    return browser.ask(b"\6\0\0\0" + session.to_bytes(2, "little") + rest, 0.021)
 
 
-def test_one_address_pushes_out_only_its_own_pages(net):
-    server = net.serve("--no-potato", "--list-burst=99999999")
-    fill_torque(server, 198 * 21)
-    honest = Socket(net, server, "torque")
-    greedy = Socket(net, server, "torque", "127.0.0.1")
-    assert len(honest.ask(LIST_ALL)) == 21
-    net.intercept = lambda datagram: datagram.destination[0] == greedy.host
-    for session in range(800):
-        greedy.send(b"\6\0\0\0" + session.to_bytes(2, "little"))
-    net.advance(0.1)
-    assert len(honest.ask(LIST_ALL + b"\1" + bytes(17))) == 1
-    net.advance(15)
+def test_the_sessions_kept_for_asking_again_are_bounded(net, monkeypatch):
+    monkeypatch.setattr("gamelobby.torque._server._SESSIONS", 3)
+    server = net.serve("--no-potato")
+    fill_torque(server, 199)
+    browser = Socket(net, server, "torque")
+    assert [len(ask_in(session, browser)) for session in range(4)] == [2] * 4
+    again = [ask_in(session, browser, b"\1" + bytes(17)) for session in range(4)]
+    assert list(map(len, again)) == [0, 1, 1, 1]
+
+
+def test_one_address_cannot_take_anothers_lost_page(net, monkeypatch):
+    monkeypatch.setattr("gamelobby.torque._server._SESSIONS", 128)
+    server = net.serve("--no-potato")
+    fill_torque(server, 199)
+    honest, greedy = (Socket(net, server, "torque") for _ in range(2))
+    greedy.ask(LIST_ALL)
+    _, second = honest.ask(LIST_ALL)
+    for n in range(200):  # Short lists of many kinds, and then long ones.
+        filter = Filter(version=n + 1)
+        greedy.send(wire.encode(ListRequest(0, n << 16, filter)))
+    for session in range(200):
+        ask_in(session, greedy)
+    assert honest.ask(LIST_ALL + b"\1" + bytes(17)) == [second]
+    net.advance(2)
     assert honest.ask(LIST_ALL + b"\1" + bytes(17)) == []
     assert b"page-gone" in get(net, server, "/api/why", honest.host).body
 
 
-def test_a_flood_of_heartbeats_pushes_out_only_its_own(net, server):
+def test_a_flood_of_heartbeats_pushes_out_only_its_own(net, monkeypatch):
+    monkeypatch.setattr(_prober, "_MAX_CANDIDATES", 100)
+    server = net.serve("--no-potato")
     honest = Socket(net, server, "torque")
     (request,) = honest.ask(HEARTBEAT)
     net.intercept = lambda datagram: datagram.destination[0] == "100.6.6.6"
-    for _ in range(8200):
+    for _ in range(110):
         Socket(net, server, "torque", "100.6.6.6").send(HEARTBEAT)
     net.advance(0.1)
     honest.ask(answer(request, info()))

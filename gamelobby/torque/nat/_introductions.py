@@ -19,8 +19,7 @@ import attrs
 
 from gamelobby.interfaces import ILobby
 from gamelobby.net import DatagramServer, Peer, Reason, Socket, join_host_port
-from gamelobby.tools import Deadlines, FairTable
-from gamelobby.torque._expiring import ExpiringTable
+from gamelobby.tools import Bounded, Deadlines, FairTable
 from gamelobby.torque._messages import InfoResponse
 from gamelobby.torque._wire import info_request
 from gamelobby.torque.nat import _reasons as reasons
@@ -38,7 +37,8 @@ _TURN_SECONDS = _TELL_HOST_AT[-1]
 _LONGEST_WAIT_SECONDS = 10
 # An asker whose punches fail asks for a relay between 15 and 28 s after its turn.
 _RECENT_SECONDS = 30
-_RECENT_PAIRS = 8192
+# An origin's limit on requests keeps it to about 120 of these.
+_RECENT_PAIRS = 16384
 
 
 @attrs.define(eq=False)
@@ -85,16 +85,15 @@ class Introductions:
     ) -> None:
         self.counts = Counter(made=0, unknown=0, refused=0)
         self._server = server
-        self._clock = clock = lobby.reactor
+        self._clock = lobby.reactor
         self._random = lobby.random
         self._hosts = hosts
         self._relays = relays
         self._limit = limit
         self._queues: dict[Socket, _Queue] = {}
-        self._due: Deadlines[_Queue] = Deadlines(clock, self._time_is_up)
-        self._recent: ExpiringTable[tuple[Peer, Peer], bool] = ExpiringTable(
-            clock, _RECENT_PAIRS, _RECENT_SECONDS
-        )
+        self._due: Deadlines[_Queue] = Deadlines(self._clock, self._time_is_up)
+        # Until when each asker may ask for a relay to a host.
+        self._recent: Bounded[tuple[Peer, Peer], float] = Bounded(_RECENT_PAIRS)
 
     def start(self) -> None:
         self._due.start()
@@ -113,15 +112,14 @@ class Introductions:
         engine's attempt half ended.
         """
         host = self._hosts.named(asker, request.host)
-        if not host or not (
-            (asker, host) in self._relays or self._recent.get((asker, host))
-        ):
+        is_recent = host and self._clock.seconds() < self._recent.get((asker, host), 0)
+        if not host or not (is_recent or (asker, host) in self._relays):
             # One reason serves for both, or /why would show where private games are.
             self._server.explain(asker, HEARD, reasons.NOT_INTRODUCED)
         elif refusal := self._limit.refusal(asker):
             self._server.explain(asker, HEARD, refusal)
         elif self._relays.request(asker, host):
-            self._recent.discard((asker, host))
+            self._recent.pop((asker, host), None)
             return True
         return False
 
@@ -182,7 +180,7 @@ class Introductions:
         elif queue.asker:
             self._next_turn(queue)
         else:
-            self._end(queue, reasons.UNKNOWN_HOST)
+            self._end(queue)
 
     def _next_turn(self, queue: _Queue) -> None:
         host, now = self._hosts.at(queue.host), self._clock.seconds()
@@ -191,7 +189,7 @@ class Introductions:
             if self._introduce(queue, asker, host):
                 break
         else:
-            self._end(queue, reasons.UNKNOWN_HOST)
+            self._end(queue)
         # Refuse those whom even the next turn would not serve in time.
         for asker, came in list(queue.waiting.items()):
             if round(now + _TURN_SECONDS - came) > _LONGEST_WAIT_SECONDS:
@@ -208,7 +206,7 @@ class Introductions:
         sockets = (name, relay, relay) if relay else (name,)
         self._server.send(asker, wire.punch_this_host(*sockets))
         self.counts["made"] += 1
-        self._recent.put((asker, host), True, asker.origin)
+        self._recent.put((asker, host), self._clock.seconds() + _RECENT_SECONDS)
         queue.asker, queue.key = asker, self._random.getrandbits(16)
         # A host outside cannot punch towards an asker on our LAN. A relay may serve.
         guest = seen_by(host, asker)
@@ -216,7 +214,7 @@ class Introductions:
         self._schedule(queue, _TELL_HOST_AT)
         return True
 
-    def _end(self, queue: _Queue, reason: Reason) -> None:
+    def _end(self, queue: _Queue, reason: Reason = reasons.UNKNOWN_HOST) -> None:
         """Close a queue, and refuse whoever is still in it."""
         del self._queues[queue.host]
         self._due.discard(queue)

@@ -39,6 +39,8 @@ class Invites:
 
     :param limit: The limit on an asker's requests.
     :ivar counts: The codes that were ``found``, ``unknown`` and ``refused``.
+    :ivar due: The answers to come, for its owner to start and stop. Each is an asker,
+        a host's socket and the answer's delay.
     """
 
     def __init__(
@@ -61,18 +63,11 @@ class Invites:
         # never counts as wrong. So taking a code is limited too.
         self._changes = RateLimit(clock, _GUESS_RATE, _CODES)
         self._guesses = RateLimit(clock, _GUESS_RATE, _GUESSES, _GUESSERS)
-        # The answers to come. Each is an asker, a host's name and the answer's delay.
-        self._due: Deadlines[tuple[Peer, Socket, float]] = Deadlines(
+        self.due: Deadlines[tuple[Peer, Socket, float]] = Deadlines(
             clock, lambda answer: self._respond(*answer[:2])
         )
         prober.described.add(self._take)
         prober.forgotten.add(lambda probe: self._drop(probe.peer.socket))
-
-    def start(self) -> None:
-        self._due.start()
-
-    def stop(self) -> None:
-        self._due.stop()
 
     def look_up(self, request: wire.InviteRequest, asker: Peer) -> None:
         spent = self._guesses.available(asker.origin) < 1
@@ -85,7 +80,7 @@ class Invites:
             self.counts["found"] += 1
             start = self._clock.seconds() + _LAN_SECONDS * (host.host == asker.host)
             for delay in (0, *_REPEAT_AFTER):
-                self._due.set((asker, name, delay), start + delay)
+                self.due.set((asker, name, delay), start + delay)
         else:
             self.counts["unknown"] += 1
             self._server.explain(asker, _HEARD, reasons.UNKNOWN_CODE)

@@ -3,13 +3,12 @@
 import attrs
 
 from gamelobby.interfaces import ILobby
-from gamelobby.net import DatagramServer, Listener, Peer, Scope, Socket, scope_of
+from gamelobby.net import DatagramServer, Peer, Scope, Socket, scope_of
 from gamelobby.tools import Deadlines
 from gamelobby.torque import _wire as wire
 from gamelobby.torque._listing import PROTOCOL
 from gamelobby.torque._messages import PLAIN_STRINGS, InfoResponse, Message, Type
 from gamelobby.torque._prober import RETRY_SECONDS, TRIES, Probe, Prober
-from gamelobby.torque._settings import TorqueSettings
 from gamelobby.torque.nat import _reasons as reasons
 
 _INTERVAL_SECONDS = 600
@@ -42,19 +41,11 @@ class PortCheck(DatagramServer[Message | None]):
     name = PROTOCOL
     decode = staticmethod(wire.decode)
 
-    def __init__(
-        self,
-        lobby: ILobby,
-        prober: Prober,
-        settings: TorqueSettings,
-    ) -> None:
+    def __init__(self, lobby: ILobby, prober: Prober) -> None:
         super().__init__(lobby)
         self._lobby = lobby
         self._clock = lobby.reactor
         self._prober = prober
-        self._settings = settings
-        self._random = lobby.random
-        self._listener: Listener | None = None
         self._checks: dict[Socket, _Check] = {}
         self._due: Deadlines[_Check] = Deadlines(self._clock, self._try)
         # An answer from some scope shows that our own firewall lets the others' in.
@@ -68,11 +59,7 @@ class PortCheck(DatagramServer[Message | None]):
 
     def stop(self) -> None:
         self._due.stop()
-        if self._listener:
-            self._listener.stopService()
-
-    def reconfigure(self, settings: TorqueSettings) -> None:
-        self._settings = settings
+        self._listener.stopService()
 
     def handle(self, message: Message | None, peer: Peer) -> bool:
         check = self._checks.get(peer.socket)
@@ -87,14 +74,14 @@ class PortCheck(DatagramServer[Message | None]):
 
     def _consider(self, probe: Probe) -> None:
         now = self._clock.seconds()
-        if self._settings.no_port_check:
+        if self._prober.settings.no_port_check:
             self._prober.mark(probe, None)
             return
         if now < probe.check_due or len(self._checks) >= _MAX_CHECKS:
             return
         if host := self.peer_at(*probe.peer.socket, probe.peer.local):
             probe.check_due = now + _INTERVAL_SECONDS
-            check = _Check(probe, host, self._random.getrandbits(32))
+            check = _Check(probe, host, self._lobby.random.getrandbits(32))
             self._checks[host.socket] = check
             self._due.set(check, now + _PAUSE_SECONDS)
 
@@ -120,6 +107,6 @@ class PortCheck(DatagramServer[Message | None]):
         is_sure = scope_of(host.host) in self._scopes_heard
         reason = reasons.UNREACHABLE if is_sure else reasons.PERHAPS_UNREACHABLE
         who = "Torque3D players will not see this server, while OpenMBU players will"
-        if self._settings.no_nat or ":" in host.host:
+        if self._prober.settings.no_nat or ":" in host.host:
             who = "players will not see this server"
         self.explain(host, "heartbeat", reason, who)

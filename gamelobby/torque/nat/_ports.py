@@ -5,14 +5,13 @@ from collections.abc import Iterable, Iterator
 
 from gamelobby.errors import ConfigError
 from gamelobby.interfaces import ILobby
-from gamelobby.net import Listener, Socket
-from gamelobby.torque._expiring import ExpiringTable
+from gamelobby.net import Listener
+from gamelobby.tools import RateLimit
 from gamelobby.torque.nat._side import Side
 
 # A host knows a player by the relay's port, and remembers a lost one for 73 s. Until
 # then, it would take a new player on that port for the old one.
 _REST_SECONDS = 75
-_RESTING_PORTS = 8192
 # Other programs may hold some of the ports, so this many are tried.
 _TRIES = 32
 
@@ -28,10 +27,7 @@ class RelayPorts:
         self.trouble = ""
         self._lobby = lobby
         self._listeners: dict[int, Listener] = {}
-        # When each port's rest ends, for each host that has had a player on it.
-        self._resting: ExpiringTable[tuple[Socket, int], float] = ExpiringTable(
-            lobby.reactor, _RESTING_PORTS, _REST_SECONDS
-        )
+        self._rested = RateLimit(lobby.reactor, rate=1 / _REST_SECONDS, burst=1)
 
     def shuffled(self, ports: range) -> Iterator[int]:
         """Yield a few of *ports* at random, and then all, in case those are taken."""
@@ -41,13 +37,9 @@ class RelayPorts:
 
     def bind(self, side: Side, ports: Iterable[int]) -> bool:
         """Run *side* on the first of *ports* that can be had, and say if one could."""
-        now, self.trouble = self._lobby.reactor.seconds(), ""
-        free = (
-            port
-            for port in ports
-            if port not in self._listeners
-            and now >= (self._resting.get((side.party.socket, port)) or now)
-        )
+        self.trouble = ""
+        unused = (port for port in ports if port not in self._listeners)
+        free = (x for x in unused if not self._rested.wait((side.party.socket, x)))
         for port in itertools.islice(free, _TRIES):
             try:
                 self._listeners[port] = self._lobby.open_port(side, port)
@@ -65,5 +57,4 @@ class RelayPorts:
 
     def rest(self, side: Side) -> None:
         """Keep a side's port from its party for a while."""
-        until = self._lobby.reactor.seconds() + _REST_SECONDS
-        self._resting.put((side.party.socket, side.port), until, side.party.origin)
+        self._rested.spend((side.party.socket, side.port))

@@ -8,8 +8,7 @@ import attrs
 
 from gamelobby.interfaces import ILobby
 from gamelobby.net import DatagramServer, Peer, Socket
-from gamelobby.tools import Deadlines, FairTable
-from gamelobby.torque._expiring import ExpiringTable
+from gamelobby.tools import Bounded, Deadlines, FairTable
 from gamelobby.torque.nat import _wire as wire
 from gamelobby.torque.nat._hosts import Hosts
 from gamelobby.torque.nat._limits import RequestLimit
@@ -52,6 +51,7 @@ class Proxy:
     host. A repeated one gets the last answer, or a slow way would always be too late.
 
     :ivar counts: The requests that were ``asked``, ``answered`` and ``refused``.
+    :ivar due: Its timers, for its owner to start and stop.
     """
 
     def __init__(
@@ -66,16 +66,10 @@ class Proxy:
         # queries and their askers, since none is kept for long.
         self._limit = RequestLimit(clock, burst=2048, rate=200, total_rate=4000)
         self._queries: dict[_Topic, _Query] = {}
-        self._answers: ExpiringTable[tuple[Socket, _Topic], bytes] = ExpiringTable(
-            clock, _KEPT_ANSWERS, _REPEAT_SECONDS
-        )
-        self._due: Deadlines[_Query] = Deadlines(clock, self._time_is_up)
-
-    def start(self) -> None:
-        self._due.start()
-
-    def stop(self) -> None:
-        self._due.stop()
+        # The answer that each asker was last given, and until when it may be repeated.
+        self._answers: Bounded[tuple[Peer, _Topic], tuple[bytes, float]]
+        self._answers = Bounded(_KEPT_ANSWERS)
+        self.due: Deadlines[_Query] = Deadlines(clock, self._time_is_up)
 
     def ask(self, request: wire.ProxyRequest, asker: Peer) -> bool:
         host = self._hosts.named(asker, request.host) if request.host[1] else None
@@ -88,7 +82,8 @@ class Proxy:
             return False
         self.counts["asked"] += 1
         topic = (host.socket, request.question)
-        if body := self._answers.get((asker.socket, topic)):
+        body, until = self._answers.get((asker, topic), (b"", 0))
+        if body and self._clock.seconds() < until:
             self._respond(asker, request, body)
             return True
         if (query := self._queries.get(topic)) is None:
@@ -103,12 +98,13 @@ class Proxy:
         query = self._queries.get(topic)
         if query is None or answer.key != query.key or len(answer.body) > _LONGEST_BODY:
             return False
+        until = self._clock.seconds() + _REPEAT_SECONDS
         while query.askers:
             asker, request = query.askers.pop_next()
-            self._answers.put((asker.socket, topic), answer.body, asker.origin)
+            self._answers.put((asker, topic), (answer.body, until))
             self._respond(asker, request, answer.body)
         query.key = None
-        self._due.set(query, query.sent_at + _GAP_SECONDS)
+        self.due.set(query, query.sent_at + _GAP_SECONDS)
         return True
 
     def _respond(self, asker: Peer, request: wire.ProxyRequest, body: bytes) -> None:
@@ -120,7 +116,7 @@ class Proxy:
         query.sent_at = now = self._clock.seconds()
         if query.key is None:
             query.key = self._random.getrandbits(32)
-            self._due.set(query, now + _ANSWER_SECONDS)
+            self.due.set(query, now + _ANSWER_SECONDS)
         self._server.send(query.host, wire.question(query.question, query.key))
 
     def _time_is_up(self, query: _Query) -> None:

@@ -1,62 +1,58 @@
 """What ``/why`` says about joining through the master."""
 
+from functools import partial
+
 import attrs
 
 from gamelobby.net import Reason
 
-TOO_MANY_REQUESTS = Reason(
+# What passes by itself is shown for only ten minutes.
+_brief = partial(Reason, lasts=600)
+
+TOO_MANY_REQUESTS = _brief(
     "too-many-requests",
     "turned down, because this address has asked too often",
     "Wait half a minute, and try again.",
-    lasts=600,
 )
-MASTER_BUSY = Reason(
+MASTER_BUSY = _brief(
     "master-busy",
     "turned down, because the master is getting more requests than it may serve",
     "Try again in a moment.",
-    lasts=600,
 )
-TOO_MANY_GUESSES = Reason(
+TOO_MANY_GUESSES = _brief(
     "too-many-guesses",
     "not looked up, because this address has tried too many wrong codes",
     "Wait a minute, and check the code with the host.",
-    lasts=600,
 )
-UNKNOWN_CODE = Reason(
+UNKNOWN_CODE = _brief(
     "unknown-code",
     "not found, because no game that you can reach is answering with that code",
     "Check the code with the host, who must use this master too.",
-    lasts=600,
 )
-TOO_MANY_CODES = Reason(
+TOO_MANY_CODES = _brief(
     "too-many-codes",
     "its invite code was not taken, because this address changes codes too often",
     "Wait a minute, and host the game again.",
-    lasts=600,
 )
-UNKNOWN_HOST = Reason(
+UNKNOWN_HOST = _brief(
     "unknown-host",
     "refused, because no game that you can reach is answering at {detail}",
     "Refresh the list. The host must use this master too.",
-    lasts=600,
 )
-HOST_BUSY = Reason(
+HOST_BUSY = _brief(
     "host-busy",
     "refused, because too many others are joining that game",
     "Try again in ten seconds.",
-    lasts=600,
 )
-ASKER_IS_HOST = Reason(
+ASKER_IS_HOST = _brief(
     "asker-is-host",
     "ignored, because a listed game is hosted on the same port",
     "Restart the game, so that it joins from another port than {detail}.",
-    lasts=600,
 )
-NOT_INTRODUCED = Reason(
+NOT_INTRODUCED = _brief(
     "not-introduced",
     "refused, because the game has gone, or you had not just been introduced to it",
     "Refresh the list, and join again.",
-    lasts=600,
 )
 NO_RELAY = Reason(
     "no-relay",
@@ -110,23 +106,20 @@ RELAY_TOO_OLD = Reason(
     "the relay was closed, because it had run for twelve hours",
     "Join again.",
 )
-RELAY_OVER_RATE = Reason(
+RELAY_OVER_RATE = _brief(
     "relay-over-rate",
     "some were dropped, because they came faster than one relay may carry them",
     "Ask the operator to raise --torque-relay-rate.",
-    lasts=600,
 )
-RELAY_ONE_SIDED = Reason(
+RELAY_ONE_SIDED = _brief(
     "relay-one-sided",
     "some were dropped, because the other side sends too little in return",
     "Check that the other side is still running.",
-    lasts=600,
 )
-RELAY_BUSY = Reason(
+RELAY_BUSY = _brief(
     "relay-busy",
     "some were dropped, because the master is relaying all that it may",
     "Ask the operator to raise --torque-relay-total-rate.",
-    lasts=600,
 )
 # In /why, a code that starts with "listed-" replaces "Nothing needs to change".
 UNREACHABLE = Reason(

@@ -141,11 +141,9 @@ class Relay:
         return True
 
     def _take_hello(self, side: Side, datagram: bytes, peer: Peer) -> bool:
-        if side is self.host:
-            is_hello = datagram == wire.hello(side.role)
-        else:
-            is_hello = datagram in (wire.hello(side.role), wire.PUNCH)
-            is_hello = is_hello and not self._is_host(peer)
+        is_hello = datagram == bytes([side.role])
+        if side is self.asker:
+            is_hello = (is_hello or datagram == wire.PUNCH) and not self._is_host(peer)
         if is_hello:
             side.peer = peer
             self._say_ready()

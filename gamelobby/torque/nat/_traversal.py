@@ -58,13 +58,15 @@ class Traversal:
         self._invites = Invites(server, clock, prober, hosts, limit)
         self._relays = Relays(server, lobby, hosts, settings)
         self._introductions = Introductions(server, lobby, hosts, self._relays, limit)
+        timers = (self._proxy.due, self._invites.due)
+        self._with_timers = (*timers, self._introductions, self._relays)
 
     def start(self) -> None:
-        for each in (self._proxy, self._invites, self._introductions, self._relays):
+        for each in self._with_timers:
             each.start()
 
     def stop(self) -> None:
-        for each in (self._proxy, self._invites, self._introductions, self._relays):
+        for each in self._with_timers:
             each.stop()
 
     def reconfigure(self, settings: TorqueSettings) -> None:

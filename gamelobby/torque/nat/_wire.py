@@ -35,9 +35,7 @@ class Type(IntEnum):
     PUNCH_THIS_HOST = 52
     JOIN_REFUSED = 56
     PROXY_PING_REQUEST = 58
-    PROXY_PING_RESPONSE = 60
     PROXY_INFO_REQUEST = 62
-    PROXY_INFO_RESPONSE = 64
     RELAY_REQUEST = 66
     GREET_THIS_RELAY = 68
     RELAY_READY = 72
@@ -116,21 +114,15 @@ Message = (
     ProxyRequest | HostAnswer | InviteRequest | JoinRequest | Acceptance | RelayRequest
 )
 
+# In all of these pairs, an answer's type is its request's plus two.
+_ANSWER = 2
 _ASKED_BY: dict[int, Question] = {
     Type.PROXY_PING_REQUEST: Question.PING,
     Type.PROXY_INFO_REQUEST: Question.GAME_INFO,
 }
-_ANSWERED_BY: dict[int, Question] = {
-    TorqueType.PING_RESPONSE: Question.PING,
-    TorqueType.GAME_INFO_RESPONSE: Question.GAME_INFO,
-}
-# For each question, the type that carries its answer to the asker, and the answer's.
-_ANSWER_TYPES = {
-    Question.PING: (Type.PROXY_PING_RESPONSE, TorqueType.PING_RESPONSE),
-    Question.GAME_INFO: (Type.PROXY_INFO_RESPONSE, TorqueType.GAME_INFO_RESPONSE),
-}
+_ASKED_WITH = {question: kind for kind, question in _ASKED_BY.items()}
 #: The first bytes of the datagrams that :func:`decode` may know.
-FIRST_BYTES = frozenset(bytes([kind]) for kind in (*Type, *_ANSWERED_BY))
+FIRST_BYTES = frozenset(bytes([x]) for x in (*Type, *(q + _ANSWER for q in Question)))
 #: The types with which two games shake hands: 26 and 32, and their answers.
 HANDSHAKE = frozenset({26, 30, 32, 36})
 #: A game that is still punching answers this from an address that it was given.
@@ -160,7 +152,8 @@ def _decode(datagram: bytes) -> Message | None:
             _, flags, key = HEADER.unpack_from(datagram)
             # Plain strings are what the master's own polls ask for.
             if not flags & PLAIN_STRINGS:
-                return HostAnswer(_ANSWERED_BY[kind], key, datagram[HEADER.size :])
+                body = datagram[HEADER.size :]
+                return HostAnswer(Question(kind - _ANSWER), key, body)
         case Type.INVITE_REQUEST:
             return InviteRequest(*struct.unpack_from(f"{datagram[1]}s", datagram, 2))
         case Type.JOIN_REQUEST:
@@ -177,7 +170,7 @@ def _address(datagram: bytes) -> _Socket:
     return socket.inet_ntoa(packed), port
 
 
-def _header(kind: Type) -> bytes:
+def _header(kind: int) -> bytes:
     return HEADER.pack(kind, 0, 0)
 
 
@@ -188,9 +181,9 @@ def question(question: Question, key: int) -> bytes:
 
 def proxy_response(request: ProxyRequest, body: bytes) -> bytes:
     """Give an asker the *body* of a host's answer, under the asker's own key."""
-    outer, inner = _ANSWER_TYPES[request.question]
-    answer = HEADER.pack(inner, 0, request.key) + body
-    return _header(outer) + pack_address(*request.host) + answer
+    kind = _ASKED_WITH[request.question] + _ANSWER
+    answer = HEADER.pack(request.question + _ANSWER, 0, request.key) + body
+    return _header(kind) + pack_address(*request.host) + answer
 
 
 def invite_response(host: _Socket | None) -> bytes:
@@ -217,13 +210,8 @@ def join_refused(refusal: Refusal) -> bytes:
 
 
 def greet_this_relay(role: Role, relay: _Socket) -> bytes:
-    """Have one side send its :func:`hello` to *relay*."""
+    """Have one side send *relay* its hello, which is the byte of its *role*."""
     return _header(Type.GREET_THIS_RELAY) + bytes([role]) + pack_address(*relay)
-
-
-def hello(role: Role) -> bytes:
-    """Return the datagram with which one side greets its relay."""
-    return bytes([role])
 
 
 def relay_ready() -> bytes:
