@@ -84,18 +84,6 @@ class _Connection(txredisapi.SubscriberProtocol):  # type: ignore[misc]
         super().connectionLost(reason)
 
 
-class _Quiet(Factory):
-    """A factory that, unlike connectProtocol's, logs nothing for each attempt."""
-
-    noisy = False
-
-    def __init__(self, connection: _Connection) -> None:
-        self._connection = connection
-
-    def buildProtocol(self, addr: object) -> Any:
-        return self._connection
-
-
 class Link:
     """
     Two connections to Redis, one to ask and one to listen, and the names of its keys.
@@ -104,11 +92,7 @@ class Link:
     """
 
     def __init__(
-        self,
-        reactor: Any,
-        address: RedisAddress,
-        trust_root: Any,
-        prefix: str,
+        self, reactor: Any, address: RedisAddress, trust_root: Any, prefix: str
     ) -> None:
         self._reactor = reactor
         self._address = address
@@ -128,7 +112,10 @@ class Link:
             if address.tls:
                 options = optionsForClientTLS(address.host, self._trust_root)
                 endpoint = wrapClientTLS(options, endpoint)
-            await self._patiently(connection, endpoint.connect(_Quiet(connection)))
+            # connectProtocol would log two lines for each attempt.
+            factory = Factory.forProtocol(lambda same=connection: same)
+            factory.noisy = False
+            await self._patiently(connection, endpoint.connect(factory))
             if address.credentials:
                 await self._call(connection, b"AUTH", *address.credentials)
         if address.database:
@@ -192,8 +179,7 @@ class Link:
             self.close()
             raise
         except TimeoutError:
-            # A late reply would be taken for that of the next command.
-            self.close()
+            self.close()  # A late reply would be taken for that of the next command.
             raise Unreachable("no answer") from None
         except Exception as error:
             why = connection.lost or str(error)

@@ -23,6 +23,10 @@ def name_keys(name: str) -> tuple[str, ...]:
     return name_key(name), name_key(readable(name))
 
 
+def _marked(text: str) -> str:
+    return text.replace("*", _ANY).replace("?", _ONE)
+
+
 def _pieces(text: str) -> list[str]:
     return [text[start : start + _PIECE] for start in range(len(text) - _PIECE + 1)]
 
@@ -30,7 +34,9 @@ def _pieces(text: str) -> list[str]:
 class _Pattern:
     def __init__(self, text: str) -> None:
         self.text = text
-        self._key = name_key(text.replace("*", _ANY).replace("?", _ONE))
+        # The marks would send ASCII, which needs none, the slow way to its key.
+        plain = text.isascii()
+        self._key = _marked(name_key(text)) if plain else name_key(_marked(text))
         # The longest text that every matching name holds.
         self.literal = max(_WILDCARD.split(self._key), key=len)
 

@@ -32,7 +32,7 @@ def to_json(listing: Listing) -> dict[str, Any]:
         "max_players": int(listing.max_players),
         "verified": bool(listing.verified),
         "hidden": bool(listing.hidden),
-        "details": dict(listing.details),
+        "details": dict(listing.details.items()),
         "data": listing.data.decode("latin-1"),
     }
 

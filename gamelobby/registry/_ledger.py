@@ -255,8 +255,9 @@ class Ledger:
             self._show(slot, self.shown(slot.id), local=True)
 
     def _enforce_names(self, added: list[str], ended: list[str]) -> None:
-        """Try only the new patterns on what is shown."""
-        patterns, decode = Patterns(added), self._guard.decode
+        # One new pattern is tried alone. Many are not worth filing a second time.
+        in_force, decode = self._guard.hidden_names.patterns, self._guard.decode
+        patterns = in_force if len(added) > 1 else Patterns(added)
 
         def enforce(slot: Slot) -> None:
             shown = self.shown(slot.id)
