@@ -8,3 +8,4 @@ from gamelobby._admin._moderation import check_spares_proxies as check_spares_pr
 from gamelobby._admin._operations import Operations as Operations
 from gamelobby._admin._parts import health as health
 from gamelobby._admin._settings import AdminSettings as AdminSettings
+from gamelobby._admin._webhook import Webhooks as Webhooks

@@ -1,6 +1,6 @@
 """A listing as the API, the operator's commands, the log and the webhook show it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -58,13 +58,15 @@ def describe(
     }
 
 
-async def describe_all(lobby: Lobby, ids: Iterable[int]) -> list[dict[str, Any]]:
-    """Describe listings for the operator, over many turns of the reactor if need be."""
+async def describe_all(
+    lobby: Lobby, test: Callable[[int, Listing], object]
+) -> list[dict[str, Any]]:
+    """Describe the listings that pass *test*, over many turns if need be."""
     registry, games = lobby.registry, []
 
     def gather() -> Iterator[None]:
-        for id in sorted(ids):
-            if listing := registry.get(id, hidden=True):
+        for id in sorted(registry.all_ids()):
+            if (listing := registry.get(id, hidden=True)) and test(id, listing):
                 more = {"private": listing.hidden, "hidden_by": registry.hidden_by(id)}
                 games.append(describe(lobby, id, listing) | more)
             yield

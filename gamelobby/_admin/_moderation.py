@@ -6,7 +6,7 @@ from typing import Any
 
 import attrs
 
-from gamelobby._admin._commands import Command, answer_of
+from gamelobby._admin._commands import answer_of
 from gamelobby._admin._listings import address, describe, describe_all, title, utc
 from gamelobby._admin._parts import players_in
 from gamelobby._guard import (
@@ -16,6 +16,7 @@ from gamelobby._guard import (
     Rules,
     is_one_origin,
     matcher,
+    name_keys,
     parse_ban,
     parse_network,
     split_host_port,
@@ -26,7 +27,7 @@ from gamelobby.config import parse_duration
 from gamelobby.errors import CommandError, UsageError
 from gamelobby.interfaces import Answer, IPart
 from gamelobby.lobby import Lobby
-from gamelobby.registry import REMOVED
+from gamelobby.registry import REMOVED, Listing
 from gamelobby.text import name_key, printable, readable
 
 # An answer names this many games and players, and only counts the rest.
@@ -73,18 +74,6 @@ class Moderation:
     _parts: Mapping[str, IPart]
     _proxies: Callable[[], Sequence[Network]]
 
-    def commands(self) -> dict[str, Command]:
-        return {
-            "ban": self._ban,
-            "unban": self._unban,
-            "hide": self._hide,
-            "unhide": self._unhide,
-            "preview": self._preview,
-            "deny": self._deny,
-            "undeny": self._undeny,
-            "remove": self._remove,
-        }
-
     def _range_to_ban(self, address: str, by: str) -> Network:
         network, bans = parse_range(address), self._lobby.guard.bans
         if by and not is_one_origin(network):
@@ -98,7 +87,7 @@ class Moderation:
             raise CommandError(str(error)) from None
         return network
 
-    async def _ban(
+    async def ban(
         self, address: str, reason: str = "", duration: str = "", *, by: str = ""
     ) -> Answer:
         lobby, network = self._lobby, self._range_to_ban(address, by)
@@ -119,13 +108,13 @@ class Moderation:
             raise CommandError(f"{error}; give it as --for TIME") from None
         reason = printable(reason.strip()) or "no reason given"
         ban = Ban(network, reason, lobby.wall(), until, by)
-        ids = lobby.registry.would_ban(network)
-        removed = await self._removed_by(lambda: lobby.guard.bans.add(ban), ids)
+        removed = await self._hit_by_ban(network)
+        lobby.guard.bans.add(ban)
         data = _ban_data(lobby, ban)
-        text = f"banned {_ban_text(data)}{_removed_text(**removed)}"
+        text = f"banned {_ban_text(data)}{_removed_text(removed)}"
         return answer_of(text, banned=data, **removed)
 
-    def _unban(self, address: str, *, by: str = "") -> Answer:
+    def unban(self, address: str, *, by: str = "") -> Answer:
         bans, network = self._lobby.guard.bans, parse_range(address, parse_network)
         # An IPv6 address means its /64, unless just that address is banned.
         network = network if bans.get(network) else parse_range(address)
@@ -142,37 +131,39 @@ class Moderation:
         text = f"unbanned {network}{rest}"
         return answer_of(text, unbanned=str(network), still_banned=still)
 
-    async def _hide(self, pattern: str, *, by: str = "") -> Answer:
-        rules, find = self._lobby.guard.hidden_names, self._lobby.registry.would_hide
-        return await self._add_rule(rules, self._rule(rules, pattern, by), find, "hid")
+    async def hide(self, pattern: str, *, by: str = "") -> Answer:
+        rules = self._lobby.guard.hidden_names
+        rule = self._rule(rules, pattern, by)
+        return _add_rule(rules, "hid", rule, await self._hit_by_pattern(rule.text))
 
-    def _unhide(self, pattern: str, *, by: str = "") -> Answer:
+    def unhide(self, pattern: str, *, by: str = "") -> Answer:
         _check_may_change(self._lobby.guard.hidden_names.get(pattern), by)
         return _lift_rule(self._lobby.guard.hidden_names, "unhid", pattern)
 
-    async def _preview(self, command: str, argument: str, *, by: str = "") -> Answer:
-        lobby, seated = self._lobby, await players_in(self._parts)
+    async def preview(self, command: str, argument: str, *, by: str = "") -> Answer:
         if command == "ban":
             network = self._range_to_ban(argument, by)
-            heading, ids = f"would ban {network}", lobby.registry.would_ban(network)
-            players = [each for each in seated if within(_host_of(each), network)]
+            text, hit = f"would ban {network}", await self._hit_by_ban(network)
         elif command == "hide":
-            pattern = self._rule(lobby.guard.hidden_names, argument, by).text
-            heading, ids = f'would hide "{pattern}"', lobby.registry.would_hide(pattern)
-            matches = matcher(pattern)
-            players = [each for each in seated if matches(each["nick"])]
+            pattern = self._rule(self._lobby.guard.hidden_names, argument, by).text
+            text, hit = f'would hide "{pattern}"', await self._hit_by_pattern(pattern)
         else:
             raise UsageError("usage: preview ban ADDRESS, or preview hide PATTERN")
-        games = await describe_all(lobby, ids)
-        heading += f" (games: {len(games)}, players: {len(players)})"
-        text = heading + _removed_text(games, players, "would remove")
-        return answer_of(text, games=games, players=players)
+        text += f" (games: {len(hit['games'])}, players: {len(hit['players'])})"
+        return answer_of(text + _removed_text(hit, "would remove"), **hit)
 
-    async def _deny(self, name: str) -> Answer:
-        rules, find = self._lobby.guard.denied_games, self._lobby.registry.would_deny
-        return await self._add_rule(rules, self._rule(rules, name, ""), find, "denied")
+    async def deny(self, name: str) -> Answer:
+        guard, is_hosted = self._lobby.guard, self._lobby.registry.is_hosted
+        rule = self._rule(guard.denied_games, name, "")
 
-    def _undeny(self, name: str) -> Answer:
+        def is_denied(id: int, listing: Listing) -> bool:
+            keys = name_keys(guard.decode(listing.game))
+            return rule.key in keys and not is_hosted(id)
+
+        hit = {"games": await describe_all(self._lobby, is_denied), "players": []}
+        return _add_rule(guard.denied_games, "denied", rule, hit)
+
+    def undeny(self, name: str) -> Answer:
         return _lift_rule(self._lobby.guard.denied_games, "undenied", name)
 
     def _rule(self, rules: Rules, text: str, by: str) -> Rule:
@@ -182,14 +173,7 @@ class Moderation:
         _check_may_change(rules.get(rule.text), by)
         return rule
 
-    async def _add_rule(
-        self, rules: Rules, rule: Rule, find: Callable[[str], list[int]], verb: str
-    ) -> Answer:
-        removed = await self._removed_by(lambda: rules.add(rule), find(rule.text))
-        rest = _removed_text(**removed) or "\nnothing on the list matches it now"
-        return answer_of(f'{verb} "{rule.text}"{rest}', rule=rule.text, **removed)
-
-    def _remove(self, id: str) -> Answer:
+    def remove(self, id: str) -> Answer:
         registry = self._lobby.registry
         number = int(id) if id.isdecimal() and len(id) < 12 else 0
         if (listing := registry.get(number, hidden=True)) is None:
@@ -201,14 +185,22 @@ class Moderation:
         text = f"removed listing {number}\nit was {title(game)} at {address(game)}"
         return answer_of(text, games=[game])
 
-    async def _removed_by(self, change: Callable[[], None], ids: list[int]) -> Any:
-        """Make a change that removes *ids*. Return them, and the players who went."""
-        games = await describe_all(self._lobby, ids)
-        before = await players_in(self._parts)
-        change()
-        remaining = {each["id"] for each in await players_in(self._parts)}
-        players = [each for each in before if each["id"] not in remaining]
+    async def _hit_by_ban(self, network: Network) -> dict[str, Any]:
+        """Return the games and the players that a ban removes."""
+        games = await describe_all(self._lobby, lambda id, x: within(x.host, network))
+        seated = await players_in(self._parts)
+        players = [each for each in seated if within(_host_of(each), network)]
         return {"games": games, "players": players}
+
+    async def _hit_by_pattern(self, pattern: str) -> dict[str, Any]:
+        """Return the games and the players that hiding a name removes."""
+        lobby, matches = self._lobby, matcher(pattern)
+        is_shown, decode = lobby.registry.get, lobby.guard.decode
+        games = await describe_all(
+            lobby, lambda id, x: is_shown(id) and matches(decode(x.name))
+        )
+        seated = await players_in(self._parts)
+        return {"games": games, "players": [x for x in seated if matches(x["nick"])]}
 
 
 def _host_of(player: Mapping[str, Any]) -> str:
@@ -220,6 +212,12 @@ def _check_may_change(entry: Ban | Rule | None, by: str) -> None:
     """Refuse to let a moderator replace or lift what the operator did."""
     if by and entry and not entry.by:
         raise CommandError("the operator did that, and only the operator can change it")
+
+
+def _add_rule(rules: Rules, verb: str, rule: Rule, hit: dict[str, Any]) -> Answer:
+    rules.add(rule)
+    rest = _removed_text(hit) or "\nnothing on the list matches it now"
+    return answer_of(f'{verb} "{rule.text}"{rest}', rule=rule.text, **hit)
 
 
 def _lift_rule(rules: Rules, verb: str, text: str) -> Answer:
@@ -279,8 +277,9 @@ def _ban_text(ban: Mapping[str, Any]) -> str:
     return text if ban["until"] is None else f"{text} until {utc(ban['until'])}"
 
 
-def _removed_text(games: list[Any], players: list[Any], verb: str = "removed") -> str:
+def _removed_text(hit: Mapping[str, Any], verb: str = "removed") -> str:
     """Return a line break and a line for each game or player that was removed."""
+    games, players = hit["games"], hit["players"]
     lines = [
         *(f"listing {g['id']}: {title(g)} at {address(g)}" for g in games[:_NAMED]),
         *(f"player {each['id']}: {each['nick']}" for each in players[:_NAMED]),

@@ -1,6 +1,7 @@
 """The one service that holds everything the operator sees and does."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from twisted.application.service import MultiService
@@ -9,16 +10,14 @@ from twisted.logger import Logger, LogLevel, LogLevelFilterPredicate
 
 from gamelobby import __version__
 from gamelobby._admin._commands import Command, Commands, answer_of
-from gamelobby._admin._invitations import Invitations
+from gamelobby._admin._invitations import invite, uninvite
 from gamelobby._admin._logging import GameLog, filter_process_log
 from gamelobby._admin._moderate import ModerationPage
 from gamelobby._admin._moderation import Moderation
 from gamelobby._admin._recent import RecentGames
-from gamelobby._admin._reports import Reports
+from gamelobby._admin._reports import list_, recent, refusals, status, top, why
 from gamelobby._admin._settings import AdminSettings
 from gamelobby._admin._socket import AdminSocket
-from gamelobby._admin._webhook import Webhooks
-from gamelobby._cluster import Cluster
 from gamelobby._guard import Network
 from gamelobby.errors import CommandError
 from gamelobby.interfaces import Answer, IPart
@@ -29,49 +28,54 @@ _log = Logger()
 
 class Operations(MultiService):
     """
-    The admin commands, the moderators' page, the records of games and the webhooks.
+    The admin commands, the moderators' page, and the records of games.
 
     Make it after the parts that have commands, and before the site, to which it adds
     routes. Start it last: once it runs, the server is ready.
 
-    :param parts: The parts by name. The webhook, if there is one, is added to them.
     :param reload: The command that reads the settings again.
     :param proxies: Returns the ranges of the site's proxies.
-    :param cluster: The link to other nodes, if there are any.
     """
 
     def __init__(
         self,
         lobby: Lobby,
         settings: AdminSettings,
-        parts: dict[str, IPart],
+        parts: Mapping[str, IPart],
         reload: Command,
         proxies: Callable[[], Sequence[Network]],
-        cluster: Cluster | None = None,
     ) -> None:
         MultiService.__init__(self)
         self._lobby = lobby
         self._levels = LogLevelFilterPredicate()
         self._state_dir = lobby.store.path.parent
-        self._webhook: Webhooks | None = None
-        if settings.webhook:
-            self._webhook = parts["webhook"] = Webhooks(lobby, settings, cluster)
-            self._webhook.setServiceParent(self)
-        recent, invitations = RecentGames(lobby), Invitations(lobby)
-        recent.setServiceParent(self)
+        games, rules = RecentGames(lobby), Moderation(lobby, parts, proxies)
         own: dict[str, Command] = {
-            **Reports(lobby, parts, recent).commands(),
-            **Moderation(lobby, parts, proxies).commands(),
-            **invitations.commands(),
+            "status": partial(status, lobby, parts),
+            "list": partial(list_, lobby),
+            "recent": partial(recent, games),
+            "refusals": partial(refusals, lobby),
+            "top": partial(top, lobby),
+            "why": partial(why, lobby),
+            "ban": rules.ban,
+            "unban": rules.unban,
+            "hide": rules.hide,
+            "unhide": rules.unhide,
+            "preview": rules.preview,
+            "deny": rules.deny,
+            "undeny": rules.undeny,
+            "remove": rules.remove,
+            "invite": partial(invite, lobby),
+            "uninvite": partial(uninvite, lobby),
             "reload": reload,
             "backup": self._backup,
         }
         if not any("drain" in part.commands() for part in parts.values()):
             own["drain"] = self._drain
         self.commands = Commands(lobby.reactor, own, parts)
-        page = ModerationPage(lobby, parts, self.commands, invitations)
-        lobby.add_route("moderate", page)
-        lobby.add_api("recent", recent.for_the_public)
+        lobby.add_route("moderate", ModerationPage(lobby, parts, self.commands))
+        lobby.add_api("recent", games.for_the_public)
+        games.setServiceParent(self)
         GameLog(lobby).setServiceParent(self)
         self.reconfigure(settings)
 
@@ -84,8 +88,6 @@ class Operations(MultiService):
     def reconfigure(self, settings: AdminSettings) -> None:
         level = LogLevel.levelWithName(settings.log_level)
         self._levels.setLogLevelForNamespace("", level)
-        if self._webhook:
-            self._webhook.reconfigure(settings)
 
     def startService(self) -> None:
         _log.info("This is gamelobby {version}", version=__version__)

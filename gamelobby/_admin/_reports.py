@@ -3,10 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import attrs
-
 from gamelobby import __version__
-from gamelobby._admin._commands import Command, answer_of, text_of
+from gamelobby._admin._commands import answer_of, text_of
 from gamelobby._admin._diagnosis import diagnose, diagnosis_text
 from gamelobby._admin._listings import address, describe_all, title, utc
 from gamelobby._admin._moderation import parse_range, rules_in_force, rules_text
@@ -33,100 +31,89 @@ These are the last one to two minutes. The source of a datagram can be
 forged, so an address here may be a victim."""
 
 
-@attrs.frozen
-class Reports:
-    """The commands that tell the operator what the server holds and hears."""
+async def status(lobby: Lobby, parts: Mapping[str, IPart]) -> Answer:
+    registry, report = lobby.registry, health(parts)
+    more = await statuses(parts)
+    for name, answer in more.items():
+        report["parts"][name]["more"] = answer.data
+    data = {
+        **report,
+        "version": __version__,
+        "listings": len(registry),
+        "protocols": {name: n for name, n in sorted(registry.counts.items()) if n},
+        "advice": list(_advice(lobby)),
+        "moderators": [each.name for each in lobby.guard.invitations],
+        **rules_in_force(lobby),
+    }
+    return Answer(data, lambda data: "\n".join(_status_lines(data, more)))
 
-    _lobby: Lobby
-    _parts: Mapping[str, IPart]
-    _recent_games: RecentGames
 
-    def commands(self) -> dict[str, Command]:
-        return {
-            "status": self._status,
-            "list": self._list,
-            "recent": self._recent,
-            "refusals": self._refusals,
-            "top": self._top,
-            "why": self._why,
-        }
-
-    async def _status(self) -> Answer:
-        registry, report = self._lobby.registry, health(self._parts)
-        more = await statuses(self._parts)
-        for name, answer in more.items():
-            report["parts"][name]["more"] = answer.data
-        data = {
-            **report,
-            "version": __version__,
-            "listings": len(registry),
-            "protocols": {name: n for name, n in sorted(registry.counts.items()) if n},
-            "advice": list(self._advice()),
-            "moderators": [each.name for each in self._lobby.guard.invitations],
-            **rules_in_force(self._lobby),
-        }
-        return Answer(data, lambda data: "\n".join(_status_lines(data, more)))
-
-    def _advice(self) -> Iterator[str]:
-        guard, registry = self._lobby.guard, self._lobby.registry
-        hosts = [each.partition("%")[0] for each in self._lobby.interfaces]
-        is_private = hosts and all(scope_of(each) is Scope.PRIVATE for each in hosts)
-        ours = guard.private_address or (hosts[0] if is_private else None)
-        has_games = registry.ids_at(HOSTED) or registry.ids_at("127.0.0.1")
-        if ours and has_games and not guard.view(UNIDENTIFIED, ours).show(HOSTED):
-            yield (
-                f"this server has only the private address {ours}, so its own games are"
-                " left out for public askers; set --public-address"
-            )
-
-    async def _list(self, game: str = "") -> Answer:
-        games = await describe_all(self._lobby, self._lobby.registry.all_ids())
-        if wanted := name_key(game):
-            games = [each for each in games if name_key(each["game"]) == wanted]
-        text = await in_thread(self._lobby.reactor, _list_text, games)
-        return answer_of(text, games=games)
-
-    def _recent(self) -> Answer:
-        return Answer({"games": self._recent_games.for_moderators()}, _recent_text)
-
-    async def _refusals(self) -> Answer:
-        lobby, log = self._lobby, self._lobby.guard.refusals
-        addresses: list[dict[str, Any]] = []
-
-        def gather() -> Iterator[None]:
-            for origin in list(log.origins()):
-                is_refused = any(note.reason.refusal for note in log.notes(origin))
-                if is_refused and origin not in (HOSTED, UNIDENTIFIED.origin):
-                    found = diagnose(lobby, lobby.guard.verdict(origin.split("/")[0]))
-                    if problems := [x for x in found["findings"] if x["problem"]]:
-                        addresses.append({"address": origin, "findings": problems})
-                if len(addresses) == _REFUSED:
-                    return
-                yield
-
-        await cooperator(lobby.reactor).coiterate(gather())
-        text = "\n".join(map(diagnosis_text, addresses))
-        return answer_of(text or "nothing was refused lately", addresses=addresses)
-
-    def _top(self) -> Answer:
-        keys = ("address", "datagrams", "requests", "listings")
-        ids_at = self._lobby.registry.ids_at
-        rows = [
-            (load.address, load.datagrams, load.requests, len(ids_at(load.address)))
-            for load in self._lobby.guard.busiest.top(_BUSIEST)
-        ]
-        lines = [*table([[key.upper() for key in keys], *rows]), _ABOUT_TOP]
-        return answer_of(
-            "\n".join(lines) if rows else "nothing has arrived in the last minute",
-            addresses=[dict(zip(keys, row, strict=True)) for row in rows],
+def _advice(lobby: Lobby) -> Iterator[str]:
+    guard, registry = lobby.guard, lobby.registry
+    hosts = [each.partition("%")[0] for each in lobby.interfaces]
+    is_private = hosts and all(scope_of(each) is Scope.PRIVATE for each in hosts)
+    ours = guard.private_address or (hosts[0] if is_private else None)
+    has_games = registry.ids_at(HOSTED) or registry.ids_at("127.0.0.1")
+    if ours and has_games and not guard.view(UNIDENTIFIED, ours).show(HOSTED):
+        yield (
+            f"this server has only the private address {ours}, so its own games are"
+            " left out for public askers; set --public-address"
         )
 
-    def _why(self, address: str) -> Answer:
-        network = parse_range(address, parse_network)
-        if not is_one_origin(network):
-            raise CommandError(f"{network} is a range; give one address, or a /64")
-        verdict = self._lobby.guard.verdict(str(network.network_address))
-        return Answer(diagnose(self._lobby, verdict), diagnosis_text)
+
+async def list_(lobby: Lobby, game: str = "") -> Answer:
+    wanted, decode = name_key(game), lobby.guard.decode
+    games = await describe_all(
+        lobby, lambda id, x: not wanted or name_key(decode(x.game)) == wanted
+    )
+    text = await in_thread(lobby.reactor, _list_text, games)
+    return answer_of(text, games=games)
+
+
+def recent(games: RecentGames) -> Answer:
+    return Answer({"games": games.for_moderators()}, _recent_text)
+
+
+async def refusals(lobby: Lobby) -> Answer:
+    log = lobby.guard.refusals
+    addresses: list[dict[str, Any]] = []
+
+    def gather() -> Iterator[None]:
+        for origin in list(log.origins()):
+            is_refused = any(note.reason.refusal for note in log.notes(origin))
+            if is_refused and origin not in (HOSTED, UNIDENTIFIED.origin):
+                found = diagnose(lobby, lobby.guard.verdict(origin.split("/")[0]))
+                if problems := [x for x in found["findings"] if x["problem"]]:
+                    addresses.append({"address": origin, "findings": problems})
+            if len(addresses) == _REFUSED:
+                return
+            yield
+
+    await cooperator(lobby.reactor).coiterate(gather())
+    text = "\n".join(map(diagnosis_text, addresses))
+    return answer_of(text or "nothing was refused lately", addresses=addresses)
+
+
+def top(lobby: Lobby) -> Answer:
+    keys = ("address", "datagrams", "requests", "listings")
+    ids_at = lobby.registry.ids_at
+    rows = [
+        (load.address, load.datagrams, load.requests, len(ids_at(load.address)))
+        for load in lobby.guard.busiest.top(_BUSIEST)
+    ]
+    lines = [*table([[key.upper() for key in keys], *rows]), _ABOUT_TOP]
+    return answer_of(
+        "\n".join(lines) if rows else "nothing has arrived in the last minute",
+        addresses=[dict(zip(keys, row, strict=True)) for row in rows],
+    )
+
+
+def why(lobby: Lobby, address: str) -> Answer:
+    network = parse_range(address, parse_network)
+    if not is_one_origin(network):
+        raise CommandError(f"{network} is a range; give one address, or a /64")
+    verdict = lobby.guard.verdict(str(network.network_address))
+    return Answer(diagnose(lobby, verdict), diagnosis_text)
 
 
 def _status_lines(data: Mapping[str, Any], more: Mapping[str, Answer]) -> Iterator[str]:

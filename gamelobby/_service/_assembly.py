@@ -9,7 +9,7 @@ from typing import Any
 from twisted.application.service import IService, MultiService
 from twisted.logger import Logger
 
-from gamelobby._admin import Operations
+from gamelobby._admin import Operations, Webhooks
 from gamelobby._cluster import Cluster
 from gamelobby._service._options import Configuration, Section, Settings
 from gamelobby._service._reloading import Reloader
@@ -104,13 +104,14 @@ class Assembly(MultiService):
         if settings[CLUSTER].redis:
             cluster = Cluster(lobby, settings[CLUSTER])
             self._add(self, "redis", cluster, CLUSTER)
+        if settings[ADMIN].webhook:
+            self._add(self, "webhook", Webhooks(lobby, settings[ADMIN], cluster), ADMIN)
         self.operations = Operations(
             lobby,
             settings[ADMIN],
             self.parts,
             self.reloader.reload,
             lambda: self.reloader.settings[HTTP].proxy,
-            cluster,
         )
         self._add_web(settings, protocols)
         self.operations.setServiceParent(self)

@@ -2,7 +2,6 @@
 
 import shutil
 import tempfile
-from itertools import combinations
 from pathlib import Path
 
 import click
@@ -11,7 +10,6 @@ from twisted.logger import capturedLogs, formatEvent
 from gamelobby.cli._output import say
 from gamelobby.errors import ConfigError, LevelError
 from gamelobby.levels import Level, level_key, load_level
-from gamelobby.net import SimulatedSockets
 from gamelobby.potato import find_world
 from gamelobby.potato.racer import TRACK_FILE
 
@@ -90,11 +88,8 @@ def _check_configuration(path: Path) -> str:
             protocols,
             config.load(),
             Path(folder),
-            sockets=SimulatedSockets(host),
+            sockets=host.sockets,
         )
-    for (one, a), (other, b) in combinations(server.lobby.listeners.items(), 2):
-        if a.port == b.port != 0:
-            raise ConfigError(f"{one} and {other} cannot share UDP port {a.port}")
     for event in logged:
         say(f"note: {formatEvent(event)}")
     if troubles := server.lobby.levels.troubles():

@@ -78,11 +78,11 @@ def test_check_needs_nothing_of_unix(path):
 
 
 def test_the_kit_needs_nothing_of_unix(tmp_path):
-    folder = shutil.copytree(ROOT / "docs/examples/tag", tmp_path / "tag")
+    folder = shutil.copytree(ROOT / "docs/examples/coins", tmp_path / "coins")
     # The tests of an author who has installed only pytest load no plugins.
     env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     result = run([*NOT_UNIX, "-m", "pytest", "-q"], cwd=folder, env=env)
-    assert "3 passed" in result.stdout, result.stdout + result.stderr
+    assert "2 passed" in result.stdout, result.stdout + result.stderr
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_a_good_file(check, name, content, answer):
     [
         ("a.toml", b'[potato]\nlevel = "nope"', "no level 'nope'"),
         ("a.toml", b'[http]\nendpoint = "bogus:1"', "cannot listen on bogus:1"),
-        ("a.toml", b"[ogc]\nport = 28002", "cannot share UDP port 28002"),
+        ("a.toml", b"[ogc]\nport = 28002", "cannot listen on UDP 28002"),
         ("a.toml", "a = 1".encode("utf-16"), "save this file as UTF-8"),
         ("a.zip", make_zip({"../x": b""}), "a.zip: member '../x'"),
         ("a.zip", make_zip({"track.toml": b"laps = 0"}), "laps must be"),

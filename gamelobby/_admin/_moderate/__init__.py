@@ -20,7 +20,7 @@ from twisted.web.resource import Resource
 from twisted.web.server import NOT_DONE_YET
 
 from gamelobby._admin._commands import Commands, text_of
-from gamelobby._admin._invitations import Invitations
+from gamelobby._admin._invitations import holder_of
 from gamelobby._admin._moderation import parse_range
 from gamelobby._admin._parts import players_in
 from gamelobby._guard import within
@@ -63,16 +63,12 @@ class ModerationPage(Resource):
     isLeaf = True
 
     def __init__(
-        self,
-        lobby: Lobby,
-        parts: Mapping[str, IPart],
-        commands: Commands,
-        invitations: Invitations,
+        self, lobby: Lobby, parts: Mapping[str, IPart], commands: Commands
     ) -> None:
         Resource.__init__(self)
+        self._lobby = lobby
         self._parts = parts
         self._commands = commands
-        self._invitations = invitations
         self._guesses = RateLimit(lobby.reactor, 1 / _GUESS_SECONDS, _GUESSES)
         self._faults = Faults(_log)
 
@@ -114,7 +110,7 @@ class ModerationPage(Resource):
         scheme, _, secret = header.partition(b" ")
         # Another site can cause a POST with no such header, which must lock nobody out.
         is_attempt = scheme.lower() == b"bearer"
-        if not (by := is_attempt and self._invitations.holder_of(secret)):
+        if not (by := is_attempt and holder_of(self._lobby, secret)):
             if is_attempt:
                 self._guesses.spend(visitor.origin)
             return 403, {"error": "this link is not valid; ask the operator for one"}

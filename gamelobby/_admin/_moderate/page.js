@@ -158,7 +158,11 @@ function rowsOf(view) {
       gameRow(
         game,
         joined(`${game.players} playing`, game.status),
-        joined(game.hidden_by && "hidden", game.private && "private", !game.verified && "unverified"),
+        joined(
+          game.hidden_by && "hidden",
+          game.private && "private",
+          !game.verified && "unverified",
+        ),
       ),
     ),
     players: view.players.map(({ id, nick, address }) => ({

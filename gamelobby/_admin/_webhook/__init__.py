@@ -26,6 +26,7 @@ class Webhooks(BasePart, MultiService):
         self._senders = {url: Sender(lobby, url, cluster) for url in urls}
         for sender in self._senders.values():
             sender.setServiceParent(self)
+        self.reconfigure(settings)
 
     def reconfigure(self, settings: AdminSettings) -> None:
         for url, sender in self._senders.items():
