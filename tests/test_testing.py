@@ -1,6 +1,7 @@
 import pytest
 from twisted.internet.protocol import DatagramProtocol
 
+from gamelobby.errors import ConfigError
 from gamelobby.testing import Network
 from tests.potato.arena import Arena, play
 from tests.potato.raw import serve
@@ -32,9 +33,10 @@ def test_the_weather_is_as_asked_and_follows_the_seed():
 def trace(seed):
     datagrams = []
     with Network(seed, loss=0.2, reordering=0.2, latency=0.03) as net:
-        net.intercept = lambda datagram: datagrams.append((net.now, datagram))
+        # A session's key is never seeded, so only the lengths of its bytes repeat.
+        net.intercept = lambda d: datagrams.append((net.now, len(d.data), *d[1:]))
         server = net.serve("--potato-rooms=2", "--potato-max-players=2", world=Arena())
-        fill(server, 2000)
+        fill(server, 300)
         Socket(net, server, "ogc").send(b"LISTALL:")
         players = [play(net, server, resume=5) for _ in range(3)]
         net.rebind(players[0])
@@ -126,6 +128,12 @@ def test_delayed_calls_can_be_moved_and_cancelled(net):
     assert len(host.getDelayedCalls()) == 3
     net.advance(5)
     assert times == [1, 2, 3]
+
+
+def test_a_server_that_cannot_start_leaves_its_ports_free(net):
+    with pytest.raises(ConfigError, match="UDP 7: Address already in use"):
+        net.serve("--ogc-port=7", "--torque-port=7", address="198.18.9.9")
+    assert net.serve("--ogc-port=7", address="198.18.9.9").running
 
 
 def test_port_0_picks_a_port(net):

@@ -19,13 +19,24 @@ ROUND = 16
 
 
 class Node:
-    def __init__(self, net, redis, folder, number, *options, potato=False, world=None):
+    def __init__(
+        self,
+        net,
+        redis,
+        folder,
+        number,
+        *options,
+        potato=False,
+        world=None,
+        torque=False,
+    ):
         self.net, self.redis, self.world = net, redis, world
         self.address = f"198.18.9.{number}"
         self.state = folder / str(number) / "state.sqlite"
         self.options = [
             *(() if potato else ("--no-potato", "--no-http", "--no-bundled-levels")),
-            *("--no-torque", f"--public-address={self.address}"),
+            *(() if torque else ("--no-torque",)),
+            f"--public-address={self.address}",
             *("--redis=redis://localhost", f"--ogc-expiry={EXPIRY}"),
             f"--state-dir={self.state.parent}",
             *options,

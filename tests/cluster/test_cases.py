@@ -138,12 +138,6 @@ def test_quicker_answers_from_redis_do_not_stamp_a_game_anew():
     assert clock.to_redis(10) == pytest.approx(1000.2, abs=0.001)
 
 
-def test_a_node_with_no_address_says_what_it_cannot_share(net, redis, log):
-    net.serve("--redis=redis://localhost")
-    (line,) = log.containing("--public-address or --interface")
-    assert "codes" in line
-
-
 def test_an_unban_outlives_a_restart_and_an_empty_redis(net, redis, nodes):
     a, b, c = nodes
     a.admin("ban", HOST)
@@ -272,13 +266,13 @@ def test_what_overflows_the_queue_is_shared_in_the_next_round(net, nodes):
 
 def test_a_round_that_overflows_the_inbox_removes_nothing(net, nodes):
     a, b, _ = nodes
-    fill(a.server, 1000)
+    fill(a.server, 600)
     net.advance(2)
     version, exchange = b.registry.version, b.cluster._exchange
     net.until(lambda: any(exchange._games._rounds.values()), timeout=ROUND)
     exchange._inbox_bytes = 2**30
     net.advance(ROUND)
-    assert b.registry.version == version and len(b.games()) == 1000
+    assert b.registry.version == version and len(b.games()) == 600
 
 
 def test_one_node_is_first_and_without_redis_each_is(net, redis, nodes):

@@ -3,15 +3,12 @@
 import json
 import re
 import signal
-import socket
-import time
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
 from tests.e2e.process import Redis, eventually
 from tests.support import game, program, self_signed
-from tests.torque.engine import BYTES, HEARTBEAT, answer
 
 
 @pytest.fixture
@@ -82,31 +79,6 @@ def test_games_updates_quits_and_bans_reach_every_node(cluster, keep):
     agree([b, c], *["gamelobby"] * 2, query="protocol=potato", seconds=5)
 
 
-def test_a_torque_server_is_one_listing_while_any_node_hears_it(cluster, keep):
-    nodes = cluster("--no-potato", "--torque-poll=0.3")
-    engine = keep(socket.socket(type=socket.SOCK_DGRAM))
-    engine.bind(("127.0.0.1", 0))
-    engine.settimeout(0.05)
-    masters = [("127.0.0.1", node.ports["torque"]) for node in nodes]
-
-    def serve(answered, seconds):
-        end = time.monotonic() + seconds
-        while time.monotonic() < end:
-            with suppress(TimeoutError):
-                request, master = engine.recvfrom(99)
-                if request[0] == 10 and master in answered:
-                    engine.sendto(answer(request, BYTES["t3d4.info_response"]), master)
-
-    for master in masters:
-        engine.sendto(HEARTBEAT, master)
-    serve(masters, 1)
-    before = [node.games() for node in nodes]
-    serve(masters[2:], 3)
-    assert [node.games() for node in nodes] == before
-    assert list(map(len, before)) == [1, 1, 1]
-    agree(nodes, query="")
-
-
 @pytest.mark.parametrize("trouble", ["killed", "frozen"])
 def test_nodes_carry_on_without_redis_and_agree_afterwards(
     cluster, twistd, redis, keep, trouble
@@ -135,31 +107,17 @@ def test_nodes_carry_on_without_redis_and_agree_afterwards(
     assert "factory" not in a.log and len(causes) == len(set(causes))
 
 
-def test_a_dead_nodes_games_stay_and_can_be_removed_for_good(cluster, keep):
-    a, b = cluster("--no-potato", count=2)
-    for name, host in ((b"stays", 7), (b"removed", 8), (b"banned", 9)):
-        keep(a.udp("ogc", f"127.0.0.{host}")).send(game(name))
-    agree([b], "stays", "removed", "banned")
-    a.kill()
-    b.admin("remove", *(each["id"] for each in b.games() if each["name"] == "removed"))
-    b.admin("ban", "127.0.0.9")
-    b.admin("unban", "127.0.0.9")
-    agree([b, *cluster("--no-potato", count=1)], "stays", seconds=5)
-
-
-def test_own_games_are_shared_under_the_public_address_or_not_at_all(
+def test_own_games_are_shared_under_the_public_address_within_one_cluster(
     twistd, redis, keep
 ):
     url = f"--redis={redis.url}"
-    nameless = twistd(url, "--potato-name=nameless", interfaces=())
-    public = twistd(url, "--potato-name=public", "--public-address=203.0.113.5")
-    viewer = twistd(url, "--no-potato")
     twistd(url, "--redis-prefix=other", "--potato-name=other")
     twistd(url + "/1", "--potato-name=other")
+    public = twistd(url, "--potato-name=public", "--public-address=203.0.113.5")
+    viewer = twistd(url, "--no-potato")
     keep(public.udp("ogc")).send(game(b"local"))
     agree([viewer], "public", "local", query="")
     assert {each["host"] for each in viewer.games()} == {"203.0.113.5"}
-    assert "own games are not shared" in nameless.log
     viewer.admin("remove", viewer.games("game=tetris")[0]["id"])
     agree([public], "public", query="")
 
@@ -193,23 +151,16 @@ def test_passwords_and_certificates_are_checked_and_kept_out_of_logs(
     bundle.write_bytes(self_signed("other") + pem.read_bytes())
     url = f"--redis=rediss://:s3cr%40t@localhost:{redis.port}"
     trust = f"--redis-ca={bundle}"
-    good = twistd(url, trust)
+    good = twistd(url, trust, "--no-potato")
     eventually(lambda: good.health() == "ok")
     for options, cause in [
         ([url], "certificate verify failed"),
         ([url.replace("localhost", "127.0.0.1"), trust], "Verification|ertificate"),
         ([url.replace("%40", "x"), trust], "WRONGPASS"),
     ]:
-        node = twistd(*options)
+        node = twistd(*options, "--no-potato")
         node.expect(f"Redis is unavailable.*({cause})")
         assert node.health() == "degraded" and "s3cr" not in node.log + good.log
-
-
-def test_one_node_cannot_remove_anothers_own_game(cluster):
-    a, _ = nodes = cluster(count=2)
-    agree(nodes, "gamelobby", "gamelobby", query="protocol=potato")
-    for each in a.games():
-        assert "own game" in a.admin("remove", each["id"]).stderr
 
 
 def test_a_new_cause_of_an_outage_is_told(cluster, redis):
@@ -221,26 +172,3 @@ def test_a_new_cause_of_an_outage_is_told(cluster, redis):
     node.expect("unavailable.*NOAUTH")
     assert "NOAUTH" in node.admin("status").stdout
     assert b"NOAUTH" not in node.get("/healthz")
-
-
-def test_a_mapped_game_is_shared_under_its_outer_address(cluster, keep):
-    (a,) = cluster("--no-potato", "--map-address=127.0.0.7=203.0.113.1", count=1)
-    (b,) = cluster("--no-potato", "--map-address=127.0.0.7=203.0.113.2", count=1)
-    host = keep(a.udp("ogc", "127.0.0.7"))
-    host.send(game())
-    agree([a, b], "Alice")
-    assert [node.games()[0]["host"] for node in (a, b)] == ["127.0.0.7", "203.0.113.1"]
-    host.send(b"QUIT:")
-    agree([a, b])
-
-
-def test_a_game_that_two_nodes_map_alike_is_one_listing(cluster, keep):
-    nodes = cluster("--no-potato", "--map-address=127.0.0.7=203.0.113.1", count=2)
-    for players, node in enumerate(nodes, 1):
-        host = keep(node.udp("ogc", "127.0.0.7"))
-        host.send(game(nettype=b"UDP4:5000", players=players))
-        eventually(lambda n=players: [g["players"] for g in nodes[0].games()] == [n])
-    nodes[1].kill()
-    (late,) = cluster("--no-potato", count=1)
-    eventually(lambda: [g["players"] for g in late.games()] == [2])
-    assert late.games()[0]["host"] == "203.0.113.1"

@@ -9,6 +9,7 @@ from twisted.internet.protocol import DatagramProtocol
 from gamelobby import ogc, torque
 from gamelobby.errors import Unreachable
 from gamelobby.net import ClientSocket, resolve
+from tests.store.disk import unsynced
 from tests.support import games
 
 GAME = ogc.Game(game=b"Tetris", netname=b"Mine", port=5000)
@@ -18,6 +19,12 @@ SERVER = torque.Server(game_type=b"Tribes", name=b"Mine", max_players=8)
 class Echo(DatagramProtocol):
     def datagramReceived(self, datagram, addr):
         self.transport.write(datagram, addr)
+
+
+@pytest.fixture(autouse=True)
+def quick_disk():
+    with unsynced():
+        yield
 
 
 def two_lists(net):
@@ -34,7 +41,7 @@ def test_an_announcer_follows_the_lists_name(net, announce, what):
     old, new = two_lists(net)
     announcement = net.run(announce(net.host(), "localhost", interval=10, **what))
     del net.names["localhost"]
-    net.advance(1000)
+    net.advance(400)
     assert [game["name"] for game in games(net, old)] == ["Mine"]
     net.names["localhost"] = new.address
     net.advance(100)

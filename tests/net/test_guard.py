@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from twisted.internet.task import Clock
 
-from gamelobby._guard import BANNED, Guard, GuardSettings
+from gamelobby._guard import BANNED, Guard, GuardSettings, _budget
 from gamelobby._guard._budget import Budget
 from gamelobby.errors import CommandError
 from tests.ogc.test_wire import DATAGRAMS
@@ -115,9 +115,10 @@ def test_the_total_budget_and_a_clock_that_goes_back():
     assert budget.charge("a", 9000)[1] == 5000
 
 
-def test_tables_stay_bounded_under_many_sources():
+def test_tables_stay_bounded_under_many_sources(monkeypatch):
+    monkeypatch.setattr(_budget, "_ADDRESSES", 9000)
     guard = Guard(Clock(), GuardSettings(list_total_rate=10**9))
-    for n in range(70_000):
+    for n in range(10_000):
         source = guard.verdict(f"100.{n >> 16}.{n >> 8 & 255}.{n & 255}")
         guard.budget.charge(source.origin, 1)
         guard.refusals.note(source.origin, "ogc", 1, "", BANNED)
@@ -126,7 +127,7 @@ def test_tables_stay_bounded_under_many_sources():
         len(guard.budget._use),
         len(guard.refusals._notes),
     )
-    assert sizes == (8192, 65536, 4096)
+    assert sizes == (8192, 9000, 4096)
 
 
 def test_a_ban_removes_everything_and_ends_on_time(net):

@@ -29,6 +29,7 @@ class Lobby(RuleBasedStateMachine):
         self.exit = ExitStack()
         self.folder = self.exit.enter_context(tempfile.TemporaryDirectory())
         self.state = Path(self.folder, "state.sqlite")
+        self.exit.enter_context(disk.unsynced())
         self.net = self.exit.enter_context(simulated())
         self.trouble = self.exit.enter_context(ExitStack())
         self.net.latency = 0.001

@@ -1,6 +1,12 @@
 import pytest
 
-from tests.store.disk import ADDRESS
+from tests.store.disk import ADDRESS, unsynced
+
+
+@pytest.fixture(autouse=True)
+def quick_disk():
+    with unsynced():
+        yield
 
 
 @pytest.fixture
