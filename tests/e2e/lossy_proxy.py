@@ -10,13 +10,14 @@ class LossyProxy:
     """
     Use it in a ``with`` block.
 
+    :ivar port: Where new connections are passed on to.
     :ivar losing: While this is set, all that is sent either way is thrown away.
     :ivar cut: While this is set, every connection is closed.
     """
 
     def __init__(self, port):
         self.losing = self.cut = self._stopped = False
-        self._to = ("127.0.0.1", port)
+        self.port = port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         self._selector = selectors.DefaultSelector()
@@ -46,7 +47,8 @@ class LossyProxy:
                 self._close(*self._others)
 
     def _accept(self):
-        near, far = self._listener.accept()[0], socket.create_connection(self._to)
+        near, _ = self._listener.accept()
+        far = socket.create_connection(("127.0.0.1", self.port))
         self._others |= {near: far, far: near}
         for end in (near, far):
             self._selector.register(end, selectors.EVENT_READ)

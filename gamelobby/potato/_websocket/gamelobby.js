@@ -27,6 +27,7 @@ const LEAVING = 3;
 const KEPT_STATES = 32;
 const STATES_BEHIND = 2;
 const LEAST_DELAY = 0.05;
+const UNSAFE_REDIRECT = "the server's redirect is not safe to follow";
 
 const isState = (/** @type {any} */ news) => news[0] === STATE || news[0] === DEFLATED_STATE;
 const now = () => performance.now() / 1000;
@@ -78,7 +79,7 @@ export async function join(url, how = {}) {
     if (!mayFollow(at, answer.url)) break;
     at = new URL(answer.url);
   }
-  throw new Error("the server's redirect is not safe to follow");
+  throw new Error(UNSAFE_REDIRECT);
 }
 
 /** A server must not be able to take away TLS, or aim us at our own network. */
@@ -360,7 +361,8 @@ class Link {
   #backlog = 0;
   #sent = 0;
   #received = 0;
-  #session = "";
+  /** @type {{session: string, ticket: string} | null} What it resumes with, if it may. */
+  #secrets = null;
   // Whether the socket takes records: it is open, and has caught up with the last one.
   #inStep = false;
   // The seconds since the server, and since this socket, was heard from. They are counted
@@ -443,14 +445,14 @@ class Link {
     const socket = new WebSocket(this.url);
     socket.binaryType = "arraybuffer";
     socket.onopen = () => {
-      const resume = { type: "resume", session: this.#session, received: this.#received };
-      if (this.#session) socket.send(toJSON(resume));
+      const resume = { type: "resume", ...this.#secrets, received: this.#received };
+      if (this.#secrets) socket.send(toJSON(resume));
       else this.#catchUp();
     };
     socket.onmessage = (event) => this.#hear(event.data);
     socket.onclose = socket.onerror = () => {
       if (this.#leaving && this.#inStep) this.close();
-      else if (this.#session) this.#disconnect();
+      else if (this.#secrets) this.#disconnect();
       else if (this.#inStep) this.#fail("the connection was lost");
       else this.#fail(`cannot connect to ${this.url.host}`);
     };
@@ -473,16 +475,24 @@ class Link {
   }
 
   #hear(/** @type {string | ArrayBuffer} */ data) {
+    const news = typeof data === "string" ? JSON.parse(data) : new Uint8Array(data);
+    if (news.type === "redirect" && this.#secrets) return this.#resumeAt(news.url);
     this.#socketQuiet = 0;
     if (!this.#leaving) this.#quiet = 0;
-    const news = typeof data === "string" ? JSON.parse(data) : new Uint8Array(data);
     if (news.type === "ack") return this.#hearAck(news);
     if (!isState(news)) this.#received += 1;
     if (news.type === "accept") {
-      this.#session = news.session;
+      if (news.session) this.#secrets = { session: news.session, ticket: news.ticket };
       this.#patience += news.resume;
     }
     this.#tell(news);
+  }
+
+  /** A balancer has given us another node, which says where ours is. */
+  #resumeAt(/** @type {string} */ url) {
+    if (!mayFollow(this.url, url)) return this.#fail(UNSAFE_REDIRECT);
+    this.url = new URL(url);
+    this.#disconnect();
   }
 
   #hearAck(/** @type {any} */ { received, rtt }) {
@@ -498,7 +508,7 @@ class Link {
     this.#quiet += CHORE;
     this.#socketQuiet += CHORE;
     if (this.#quiet > this.#patience) return this.#fail(`${this.url.host} went silent`);
-    if (this.#session && this.#socketQuiet >= (this.#socket ? STALLED : RETRY)) {
+    if (this.#secrets && this.#socketQuiet >= (this.#socket ? STALLED : RETRY)) {
       this.#disconnect();
       this.#connect();
     }
