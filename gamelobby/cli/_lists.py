@@ -35,7 +35,7 @@ _DETAIL_QUERIES_AT_ONCE = 100
 _DETAIL_SECONDS = 1.5
 # However long a list is, its servers are asked for no longer than this.
 _ALL_DETAILS_SECONDS = 60
-_OGC_WATCH_SECONDS = 0.1
+_OGC_WATCH_SECONDS = 0.5
 _TORQUE_WATCH_SECONDS = 5
 
 
@@ -45,6 +45,12 @@ def _row(value: Any, encoding: str) -> Row:
         name: display(field, encoding) if isinstance(field, bytes) else field
         for name, field in attrs.asdict(value).items()
     }
+
+
+def _ogc_row(entry: ogc.Entry, encoding: str) -> Row:
+    row = _row(entry, encoding)
+    row["name"] = row.pop("netname")
+    return row
 
 
 def _torque_row(address: Socket, server: torque.Server | None, encoding: str) -> Row:
@@ -102,24 +108,16 @@ async def _list_ogc(
     watch: bool,
     encoding: str,
 ) -> None:
-    rows: dict[int, Row] = {}
-
-    def changed(before: ogc.Entry | None, after: ogc.Entry | None) -> None:
-        if after:
-            row = rows[after.id] = _row(after, encoding)
-            row["name"] = row.pop("netname")
-        elif before:
-            del rows[before.id]
-
-    watching = await ogc.watch(reactor, *at, game=game, on_change=changed)
+    watching, report = await ogc.watch(reactor, *at, game=game), trouble_reporter()
     try:
         await watching.settled()
-        printer.show([rows[id] for id in sorted(rows)])
-        report = trouble_reporter()
-        while watch:
+        while True:
+            entries = sorted(watching.games.items())
+            printer.show([_ogc_row(entry, encoding) for _, entry in entries])
+            if not watch:
+                return
             await deferLater(reactor, _OGC_WATCH_SECONDS)
             report(watching.trouble)
-            printer.show([rows[id] for id in sorted(rows)])
     finally:
         await watching.close()
 

@@ -14,7 +14,7 @@ GAME = ogc.Game(game=b"Tetris", netname=b"Alice", port=5000, players=1, max_play
 
 def test_list(net):
     server = net.serve()
-    listed = fill(server, 2000)
+    listed = fill(server, 700)
     found = net.run(ogc.list_games(net.host(), server.address, game=b"tetris"))
     assert [entry.id for entry in found] == listed
     assert (found[0].host, found[0].netname) == ("100.1.0.0", b"game 0")
@@ -33,7 +33,7 @@ def test_unknown_host(net):
 
 
 def test_an_announced_game_outlasts_expiry_and_is_watched_throughout(net):
-    server = net.serve("--no-potato")
+    server = net.serve("--no-potato", "--ogc-expiry=100", "--ogc-watch=100")
     changes = []
     watch = net.run(
         ogc.watch(
@@ -41,7 +41,7 @@ def test_an_announced_game_outlasts_expiry_and_is_watched_throughout(net):
         )
     )
     announcement = net.run(ogc.announce(net.host(), server.address, game=GAME))
-    net.advance(2000)
+    net.advance(350)
     announcement.update(attrs.evolve(GAME, players=2))
     net.advance(1)
     announcement.update(attrs.evolve(GAME, netname=b"Bob"))

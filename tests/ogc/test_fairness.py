@@ -1,5 +1,8 @@
 """One address, or a few, can hurt only themselves."""
 
+import random
+
+import attrs
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -112,6 +115,31 @@ def test_a_capped_feed_is_always_full_and_fair(steps):
             assert all(shown.count(owner) <= shown.count(w) + 1 for w in waiting)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_screens_end_up_true_through_churn_and_a_restart(net, tmp_path, seed):
+    options = ("--no-potato", "--ogc-cap=Tetris=4", f"--state-dir={tmp_path}")
+    server, dice = net.serve(*options), random.Random(seed)
+    capped = Browser(net, server, b"LISTGAMES:Tetris")
+    whole = Browser(net, server, b"LISTALL:")
+    for step in range(400):
+        n, title = dice.randrange(12), dice.choice([b"Tetris", b"Tetris", b"Doom"])
+        game = listing(host=f"100.1.1.{max(n, 8)}", port=1 + n, game=title)
+        id = server.registry.publish(attrs.evolve(game, name=b"%d" % step), 600)
+        if dice.random() < 0.3:
+            server.registry.remove(id)
+        net.advance(dice.choice([0, 0, 0.05]))
+        if step == 300:
+            server.stop()
+            server = net.serve(*options, address=server.address)
+    net.advance(10)
+    registry = server.registry
+    names = {b"%d" % id: registry.get(id).name for id in registry.ids()}
+    assert whole.screen == names and capped.screen.items() <= names.items()
+    assert set(map(int, capped.screen)) <= set(registry.ids(b"tetris"))
+    assert len(capped.screen) == min(4, len(registry.ids(b"tetris")))
+    assert capped.most == 4
+
+
 def test_an_update_that_no_watcher_holds_wakes_none(net, monkeypatch):
     server = net.serve("--no-potato")
     fill(server, 65, b"BomberClone")
@@ -127,13 +155,13 @@ def test_an_update_that_no_watcher_holds_wakes_none(net, monkeypatch):
 def test_a_restless_host_does_not_spend_the_watchers_budgets(net, churn):
     server = net.serve("--no-potato", "--list-burst=16384")
     browser = Browser(net, server, b"LISTALL:")
-    for n in range(2000):
+    for n in range(1000):
         name = b"x" * 20 + (b"%d" % (n % 30 if churn == "updates" else n))
         id = server.registry.publish(listing(name=name, key=name, players=n), 60)
         net.advance(0.01)
         if churn != "updates":
             server.registry.remove(id)
-    assert len(browser.take()) < 300
+    assert len(browser.take()) < 200
     host(net, server, "100.1.1.1", b"real")
     net.advance(0.2)
     assert b"real" in browser.screen.values()

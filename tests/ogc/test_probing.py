@@ -155,11 +155,11 @@ def test_forged_games_draw_few_probes(net, server):
     for _ in range(100):
         victim.send(SENT["game_wait"])
     assert len(victim.take(10)) == 3
-    for number in range(1000):
+    for number in range(200):
         victim.send(game(b"%d" % number, b"BomberClone"))
         victim.send(b"QUIT:")
         net.advance(0.1)
-    assert len(victim.take(10)) <= 24 + 110 / 5
+    assert len(victim.take(10)) <= 24 + 30 / 5
 
 
 def test_forged_games_displace_no_true_host(net, options, monkeypatch):

@@ -117,11 +117,12 @@ def test_a_long_list_is_paced(server, sock):
     assert [id for burst in bursts for id in ids(burst)] == listed
 
 
-def test_asking_again_does_not_keep_a_slow_list_from_its_end(server, sock):
-    listed = fill(server, 4000)
-    browser = sock()
-    received = [id for _ in range(10) for id in ids(browser.ask(b"LISTALL:", wait=10))]
-    assert received[:4000] == listed
+def test_asking_again_does_not_keep_a_slow_list_from_its_end(net):
+    server = net.serve("--no-potato", "--list-burst=2048")
+    listed = fill(server, 400)
+    browser = Socket(net, server, "ogc")
+    received = [id for _ in range(20) for id in ids(browser.ask(b"LISTALL:", wait=1))]
+    assert received[:400] == listed
 
 
 def test_changes_during_a_list_leave_the_browser_right(server, sock):

@@ -1,6 +1,6 @@
 """Many clicks at once on a simulated network. The benchmarks use this too."""
 
-from gamelobby.testing import Network
+from tests.net.routers import Network
 from tests.torque.openmbu import Game
 from tests.torque.parties import QUIET
 

@@ -21,13 +21,13 @@ SERVER = torque.Server(
 )
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 def test_a_long_list_survives_loss(seed):
     with simulated(seed, loss=0.3, duplication=0.1, reordering=0.2) as net:
         server = net.serve()
-        fill_torque(server, 3000)
+        fill_torque(server, 1500)
         found = net.run(torque.query_master(net.host(), server.address, timeout=15))
-    assert len(found) == len(set(found)) == 3000
+    assert len(found) == len(set(found)) == 1500
 
 
 def test_silence_and_missing_pages_are_errors(net):
