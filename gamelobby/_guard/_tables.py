@@ -196,8 +196,6 @@ class HiddenNames(Rules):
 class Invitations(Table[Invitation]):
     """The moderators, by their names."""
 
-    withdraw = Table.lift
-
     def find(self, hash: str) -> Invitation | None:
         """Return the invitation whose secret has this hash."""
         for invitation in self:

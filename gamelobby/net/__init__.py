@@ -6,8 +6,6 @@ can be answered. Its ``origin`` is what limits count it as: an IPv4 address, or 
 /64.
 """
 
-from operator import attrgetter
-
 from gamelobby._guard import (
     AddressView,
     GuardSettings,
@@ -32,8 +30,6 @@ from gamelobby.net._peer import Peer
 from gamelobby.net._server import DatagramServer
 from gamelobby.net._sockets import Sockets
 
-SimulatedSockets = attrgetter("sockets")
-
 __all__ = [
     "AddressView",
     "ClientSocket",
@@ -46,7 +42,6 @@ __all__ = [
     "Ranges",
     "Reason",
     "Scope",
-    "SimulatedSockets",
     "Socket",
     "Sockets",
     "is_loopback",

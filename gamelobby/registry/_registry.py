@@ -6,21 +6,12 @@ from itertools import filterfalse
 from twisted.application.service import Service
 from twisted.internet.interfaces import IReactorTime
 
-from gamelobby._guard import (
-    Guard,
-    GuardSettings,
-    Network,
-    Reason,
-    matcher,
-    name_keys,
-    within,
-)
+from gamelobby._guard import Guard, GuardSettings, Reason
 from gamelobby.registry._claims import HERE, Claim
 from gamelobby.registry._index import Index
 from gamelobby.registry._ledger import Ledger
 from gamelobby.registry._listing import Listing, capped
 from gamelobby.registry._reasons import SIGNED_OFF
-from gamelobby.text import name_key
 
 
 class Registry(Index, Service):
@@ -132,29 +123,6 @@ class Registry(Index, Service):
         Return a function that ends the subscription.
         """
         return self.fates.add(subscriber)
-
-    # Trying a rule without making it
-
-    def would_ban(self, network: Network) -> list[int]:
-        """Return the ids that a ban would remove, hidden ones included."""
-        slots = self._by_id.values()
-        return [slot.id for slot in slots if within(slot.listing.host, network)]
-
-    def would_hide(self, pattern: str) -> list[int]:
-        """Return the ids, among those that are shown, whose names a pattern matches."""
-        matches, decode = matcher(pattern), self._guard.decode
-        return [
-            id for id in self.ids() if matches(decode(self._by_id[id].listing.name))
-        ]
-
-    def would_deny(self, game: str) -> list[int]:
-        """Return the ids that denying a game would remove, hidden ones included."""
-        key, decode = name_key(game), self._guard.decode
-        return [
-            slot.id
-            for slot in self._by_id.values()
-            if key in name_keys(decode(slot.listing.game)) and not slot.claims[0].hosted
-        ]
 
     # Writing
 

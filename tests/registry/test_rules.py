@@ -148,14 +148,6 @@ def test_a_rule_that_is_lifted_before_it_reaches_a_listing_spares_it():
     assert it.registry.ids() == ids
 
 
-def test_a_rule_can_be_tried_without_being_made():
-    it = Setup()
-    it.publish(0), it.publish(1, game=b"Doom"), it.publish(2, hidden=True)
-    assert it.registry.would_ban(parse_network("100.1.0.2/31")) == [3]
-    assert it.registry.would_hide("GAME ?") == it.registry.ids() == [1, 2]
-    assert it.registry.would_deny("tetris") == [1, 3]
-
-
 def test_a_denied_game_is_removed_and_refused_with_its_own_reason():
     it = Setup(allow_game=("Tetris",))
     it.publish(0)
