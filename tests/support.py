@@ -20,7 +20,7 @@ from twisted.internet.endpoints import TCP4ClientEndpoint, connectProtocol
 from twisted.internet.protocol import DatagramProtocol, Protocol
 
 from gamelobby.registry import Listing
-from gamelobby.testing import Network
+from tests.net.routers import Network
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
