@@ -13,7 +13,10 @@ class HTTPSettings(PartSettings):
     """Where the site listens, whom it believes, and its limits."""
 
     port: int | None = setting(
-        None, "The TCP port. By default, the Potato port's number.", low=0, high=65535
+        None,
+        "The TCP port. By default, the number of the game's port.",
+        low=0,
+        high=65535,
     )
     tls_port: int | None = setting(
         None, "A TCP port for HTTPS, on the same interfaces.", low=0, high=65535

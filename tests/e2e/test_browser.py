@@ -1,5 +1,6 @@
 """The page in real Chromium. One browser and one server serve all these tests."""
 
+import json
 import re
 import signal
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -429,7 +430,10 @@ def test_a_stranger_behind_nginx_under_a_path_sees_a_live_page_with_rooms(
     run("bots", server.at("potato"), "--count=1")
     room = page.locator("#rooms li")
     expect(room.locator(".players")).to_have_text("1 / 16")
-    expect(room.locator("a, button")).to_be_visible()
+    (known,) = json.loads(nginx.get("/api/rooms"))["rooms"]
+    invitation = f"{nginx.url}/play/#room={known['code']}"
+    expect(room.get_by_role("link", name="Play")).to_have_attribute("href", invitation)
+    assert page.request.get(page.locator("#play").get_attribute("href")).ok
     run("admin", "drain", "--state-dir=../gamelobby-state")
     expect(room.locator(".players")).to_have_text(re.compile("closing|closed"))
-    expect(room.locator("a, button")).to_be_hidden()
+    expect(page.get_by_role("link", name="Play")).to_have_count(0)
