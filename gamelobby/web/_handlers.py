@@ -9,10 +9,10 @@ from gamelobby.text import display
 from gamelobby.web._errors import HTTPError
 from gamelobby.web._request import Body, Request
 
-# A long response is sent in pieces of about this size, one in each turn.
-_PIECE_BYTES = 8 * 1024
-# A turn also ends once this many items have been looked at.
-ITEMS_PER_TURN = 32
+# A long response is sent in pieces of about this size, one in each step.
+_PIECE_BYTES = 16 * 1024
+# A step also ends once this many items have been looked at.
+_ITEMS_IN_STEP = 48
 
 # This holds any game's name. A longer text could take milliseconds to normalise.
 _MAX_PARAMETER_BYTES = 1024
@@ -82,16 +82,15 @@ def to_json(request: Request, value: object) -> bytes:
 
 def json_array(items: Iterable[bytes]) -> Body:
     """Join encoded items into an array, a piece at a time. Empty ones are left out."""
-    piece, separator = b"[", b""
-    for count, item in enumerate(items, 1):
+    piece, separator, count = bytearray(b"["), b"", 0
+    for item in items:
         if item:
-            piece, separator = piece + separator + item, b", "
-        if len(piece) >= _PIECE_BYTES:
-            yield piece
-            piece = b""
-        elif count % ITEMS_PER_TURN == 0:
-            yield None
-    yield piece + b"]"
+            piece += separator + item
+            separator = b", "
+        if (count := count + 1) == _ITEMS_IN_STEP or len(piece) >= _PIECE_BYTES:
+            yield bytes(piece) or None
+            piece, count = bytearray(), 0
+    yield bytes(piece) + b"]"
 
 
 def json_listing(request: Request, name: str, items: Iterable[object]) -> Body:

@@ -15,7 +15,7 @@ from gamelobby.web._connection import Connection, Steps
 
 # A long response. It yields bytes to send, a Deferred to wait for, or None merely
 # to end its turn. It is closed if the visitor goes away. Every connection may be
-# stalled in one at once, so it must hold little and yield pieces of about 8 KiB.
+# stalled in one at once, so it must hold little and yield pieces of about 16 KiB.
 Body = Generator[bytes | Deferred[Any] | None, None, None]
 
 

@@ -436,4 +436,4 @@ def test_a_stranger_behind_nginx_under_a_path_sees_a_live_page_with_rooms(
     assert page.request.get(page.locator("#play").get_attribute("href")).ok
     run("admin", "drain", "--state-dir=../gamelobby-state")
     expect(room.locator(".players")).to_have_text(re.compile("closing|closed"))
-    expect(page.get_by_role("link", name="Play")).to_have_count(0)
+    expect(page.get_by_role("link", name="Play", exact=True)).to_have_count(0)

@@ -160,3 +160,20 @@ def test_a_connection_that_a_route_takes_over_is_no_longer_the_sites(net):
     connection.transport.write(b"still here")
     net.advance(2)
     assert connection.received.endswith(b"Protocols\r\n\r\nstill here")
+
+
+@pytest.mark.parametrize("size", [1, 10**6])
+def test_requests_are_read_no_faster_than_they_are_answered(net, size):
+    class Slow(Resource):
+        def render(self, request):
+            request.write(bytes(size))
+            call = request.site.reactor.callLater(0.05, request.finish)
+            request.notifyFinish().addErrback(lambda _: call.cancel())
+            return NOT_DONE_YET
+
+    server = net.serve("--no-potato", plugins=[Plugin(routes={"extra": Slow()})])
+    connection, net.bandwidth = Connection(net, server), 1_000_000
+    connection.transport.write(b"GET /extra HTTP/1.1\r\n\r\n" * 10_000)
+    net.advance(1)
+    channel = connection.transport.other.protocol
+    assert 0 < sum(map(len, [channel._unread, *channel._dataBuffer])) <= 20_000

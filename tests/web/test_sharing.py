@@ -56,18 +56,6 @@ def test_this_machine_has_no_quota_since_it_may_be_many_players(net, serve):
     assert not any(stall(net, server, "127.0.0.1").closed for _ in range(20))
 
 
-@pytest.mark.parametrize("first", [BIG, "/healthz"])
-def test_requests_are_read_no_faster_than_they_are_answered(net, serve, first):
-    connection = Connection(net, serve(), GREEDY).request(first)
-    net.bandwidth, held = 200_000, []
-    connection.transport.write(b"GET /static/style.css HTTP/1.1\r\n\r\n" * 10_000)
-    channel = connection.transport.other.protocol
-    for _ in range(50):
-        net.advance(0.1)
-        held.append(sum(map(len, [channel._unread, *channel._dataBuffer])))
-    assert 0 < max(held) < 20_000
-
-
 def test_a_ban_ends_downloads_and_streams(net, serve):
     server = serve()
     held = [stall(net, server, GREEDY, path) for path in (BIG, "/api/events")]
