@@ -228,11 +228,23 @@ class Connection(HTTPChannel):
         while self._answering:
             yield self.wait()
         data, self._unread = self._unread, b""
-        self.transport.resumeProducing()
         if not self.requests and data.startswith(_TLS_HANDSHAKE):
             self._refuse(400, "it is HTTPS, on a port for plain HTTP")
         elif not self.transport.disconnecting:
             HTTPChannel.dataReceived(self, data)
+        # During an answer, reading goes on only to notice a hang-up.
+        if not (self._answering and len(data) > _BUFFER_BYTES):
+            self.transport.resumeProducing()
+
+    def setLineMode(self, extra: bytes = b"") -> None:
+        """Take back what Twisted has left of a read. It came before what is unread."""
+        HTTPChannel.setLineMode(self)
+        if self._unread:
+            self._unread = extra + self._unread
+            self.transport.pauseProducing()
+            self.wake()
+        elif extra:
+            self.dataReceived(extra)
 
     def lineReceived(self, line: bytes) -> None:
         self._header_lines = self._header_lines + 1 if self.requests else 0
@@ -296,9 +308,6 @@ class Connection(HTTPChannel):
         self._answering = self._ends_with_input = False
         self._idle_since = self._moved_at = self.connections.clock.seconds()
         HTTPChannel.requestDone(self, request)
-        if self._unread:
-            self.transport.pauseProducing()  # Twisted has just resumed it.
-            self.wake()
 
     def run(self, steps: Steps) -> None:
         self.connections.run(self, steps)

@@ -8,32 +8,19 @@ from pathlib import Path
 from threading import Thread
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.e2e import chromium
 from tests.e2e.process import BIN, Process, Twistd, eventually
-from tests.support import game, program
+from tests.support import game
 
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-]
 EXAMPLE = "https://lobby.example.org"
 LOCAL = r"https?://(127\.0\.0\.1|localhost):"
 NASTY = b"<img src=x onerror=a()>\x1b"
 MANUAL = Path(__file__).parents[2] / "docs" / "page.rst"
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True}
 
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    executable = program("chromium")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=executable, args=QUIET)
-        yield browser
-        browser.close()
+browser = chromium.browser
 
 
 @pytest.fixture(scope="module")

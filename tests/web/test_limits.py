@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 from twisted.protocols.haproxy import proxyEndpoint
 
-from gamelobby.testing import Host
+from gamelobby.testing._host import _Sockets
 from tests.support import Connection, fill, games, get, level_zip
 
 HOST = "100.9.9.9"
@@ -103,14 +103,14 @@ def test_a_forwarding_header_neither_lifts_a_ban_nor_reveals_private_games(net, 
 )
 def test_whose_proxy_header_is_believed(net, monkeypatch, remote, address):
     # The kit has no endpoints, so its one port is wrapped as haproxy: would wrap it.
-    listen = Host.listenTCP
+    listen = _Sockets.tcp
 
-    def listen_for_haproxy(host, port, factory):
+    def listen_for_haproxy(sockets, name, port, factory):
         return proxyEndpoint(
-            SimpleNamespace(listen=lambda wrapped: listen(host, port, wrapped))
+            SimpleNamespace(listen=lambda wrapped: listen(sockets, name, port, wrapped))
         ).listen(factory)
 
-    monkeypatch.setattr(Host, "listenTCP", listen_for_haproxy)
+    monkeypatch.setattr(_Sockets, "tcp", listen_for_haproxy)
     server = net.serve("--http-proxy=10.0.0.1", "--trust=10.0.0.2")
     connection = Connection(net, server, remote)
     connection.transport.write(f"PROXY TCP4 {HOST} 10.0.0.9 5000 80\r\n".encode())

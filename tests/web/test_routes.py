@@ -163,7 +163,8 @@ def test_a_connection_that_a_route_takes_over_is_no_longer_the_sites(net):
 
 
 @pytest.mark.parametrize("size", [1, 10**6])
-def test_requests_are_read_no_faster_than_they_are_answered(net, size):
+@pytest.mark.parametrize("body", [b"", b"body"])
+def test_requests_are_read_no_faster_than_they_are_answered(net, size, body):
     class Slow(Resource):
         def render(self, request):
             request.write(bytes(size))
@@ -173,7 +174,9 @@ def test_requests_are_read_no_faster_than_they_are_answered(net, size):
 
     server = net.serve("--no-potato", plugins=[Plugin(routes={"extra": Slow()})])
     connection, net.bandwidth = Connection(net, server), 1_000_000
-    connection.transport.write(b"GET /extra HTTP/1.1\r\n\r\n" * 10_000)
-    net.advance(1)
+    head = b"PUT /extra HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(body)
+    connection.transport.write((head + body) * 10_000)
+    net.advance(3)
+    assert not connection.closed and connection.received.count(b" 200 OK") > 1
     channel = connection.transport.other.protocol
-    assert 0 < sum(map(len, [channel._unread, *channel._dataBuffer])) <= 20_000
+    assert 0 < sum(map(len, [channel._unread, *channel._dataBuffer])) <= 40_000

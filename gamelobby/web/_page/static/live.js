@@ -21,7 +21,8 @@ let attendedAt = Date.now();
 let typing = false;
 
 /** @param {Node} node */
-const keyOf = (node) => node instanceof Element && `${node.tagName} ${node.id} ${node.getAttribute("value")}`;
+const keyOf = (node) =>
+  node instanceof Element && `${node.tagName} ${node.id} ${node.getAttribute("value")}`;
 
 /**
  * Makes an element say what a fresh one says. Its children are kept where they can be,
@@ -50,7 +51,8 @@ function patch(old, fresh, sort) {
   if (!old.hasAttribute("data-still")) {
     spare.forEach((child) => child.remove());
     wanted.forEach((child, n) => {
-      if (child.parentNode !== old) old.insertBefore(child, n ? wanted[n - 1].nextSibling : old.firstChild);
+      if (child.parentNode === old) return;
+      old.insertBefore(child, n ? wanted[n - 1].nextSibling : old.firstChild);
     });
   } else if (sort) {
     old.replaceChildren(...wanted);
@@ -127,7 +129,8 @@ function go(changes, typed = false) {
     if (value) url.searchParams.set(name, String(value));
     else url.searchParams.delete(name);
   }
-  if (url.href !== location.href) history[typed && typing ? "replaceState" : "pushState"](null, "", url);
+  const isSameStep = (typed && typing) || url.href === location.href;
+  history[isSameStep ? "replaceState" : "pushState"](null, "", url);
   typing = typed;
   sortWanted = true;
   poll(typed ? TYPING_MS : 0);
