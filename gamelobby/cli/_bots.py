@@ -93,11 +93,11 @@ async def _play_for(
         say(f"Room {first.room}", err=True)
     games = [Deferred.fromCoroutine(b.play(reactor, server, **options)) for b in team]
     for game in games:
-        # Running out of time is how a bot is meant to end.
-        game.addTimeout(seconds, reactor).addErrback(lambda x: x.trap(TimeoutError))
+        game.addTimeout(seconds, reactor)
     outcomes: Any = await DeferredList(games, consumeErrors=True)
     for _, failure in outcomes:
-        if failure:
+        # Running out of time is how a bot is meant to end.
+        if failure and not failure.check(TimeoutError):
             failure.raiseException()
 
 
