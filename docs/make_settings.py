@@ -55,8 +55,9 @@ SIGHUP and ``gamelobby admin reload`` read the levels, the file and the TLS cert
 Nobody is disconnected.
 
 - A setting that is marked *live* changes. Any other keeps its old value, and is named.
-- If the file is bad, every old setting stays. If the certificate is bad, the old one stays.
-  Either way the log has the cause, and ``admin reload`` fails with it.
+- If the file is bad, every old setting stays. If the certificate or a level is bad, the old one
+  stays, and the settings are still taken. Either way the log has the cause, and ``admin reload``
+  fails with it.
 - A lowered limit applies to newcomers. Bans and rules apply at once, to what is listed too.
 - A file that is a pipe, as with ``--config <(command)``, is read only at start-up.
 """
