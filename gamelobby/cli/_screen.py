@@ -21,6 +21,7 @@ _GRASS, _ROAD, _KERB, _DARK = "#3f7d4a", "#3b3f49", "#d9dde3", "#161a22"
 _TEXT, _DIM, _MINE = "#f2f4f8", "#9aa3b5", "#ffd23f"
 _PAINT = ("#ff6b6b", "#4dabf7", "#b197fc", "#38d9a9", "#ffa94d", "#f783ac", "#a9e34b")
 _CAR_SHAPE = (13 + 4j, 13 - 4j, 6 - 7j, -11 - 7j, -11 + 7j, 6 + 7j)
+_CAR_BOX = pygame.Rect(0, 0, 20, 20)
 # Where the results' columns stand in their card, and by which corner.
 _RESULT_COLUMNS = (
     (44, "topright"),
@@ -152,13 +153,13 @@ class Screen:
         pygame.draw.polygon(self.surface, colour, outline)
 
     def _draw_names(self, state: State, nicks: Mapping[int, str]) -> None:
-        """Put each name over its car, unless it would cover an earlier one."""
-        tags: list[pygame.Rect] = []
+        """Put each name over its car, unless it would cover a car or a name."""
+        taken = [_CAR_BOX.move_to(center=self._at(car.position)) for car in state.cars]
         for car in state.cars:
             name = self._image(nicks.get(car.id, ""), 20, _colour(car, state), 120)
             place = name.get_rect(center=self._at(car.position)).move(0, -24)
-            if (tag := place.inflate(10, 4)).collidelist(tags) < 0:
-                tags.append(tag)
+            if (tag := place.inflate(10, 4)).collidelist(taken) < 0:
+                taken.append(tag)
                 pygame.draw.rect(self.surface, _DARK, tag, border_radius=5)
                 self.surface.blit(name, place)
 

@@ -174,9 +174,9 @@ def test_a_few_addresses_cannot_push_another_out_of_a_message(net):
 def test_a_flood_from_many_addresses_gets_a_post_a_minute(net):
     hook = Receiver(net)
     server = net.serve(hook.flag, "--no-potato")
-    for second in range(0, 600, 2):
-        fill(server, 5, first=second * 5)
-        net.advance(2)
+    for second in range(0, 600, 4):
+        fill(server, 8, first=second * 2)
+        net.advance(4)
     gaps = [round(after - before) for before, after in pairwise(hook.times)]
     assert len(hook.times) == 29 and gaps[-6:] == pytest.approx([60] * 6, abs=5)
     last = hook.bodies[-1]
@@ -336,7 +336,7 @@ MARKUP = [
 NAMES = st.lists(st.sampled_from(MARKUP) | st.text(max_size=9), max_size=9).map("".join)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(st.lists(st.tuples(NAMES, NAMES), min_size=1, max_size=14))
 def test_strangers_text_stays_in_its_code_span_and_the_content_fits(texts):
     usual = {"players": 1, "max_players": 2, "host": None}

@@ -81,7 +81,9 @@ def test_the_kit_needs_nothing_of_unix(tmp_path):
     folder = shutil.copytree(ROOT / "docs/examples/coins", tmp_path / "coins")
     # The tests of an author who has installed only pytest load no plugins.
     env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-    result = run([*NOT_UNIX, "-m", "pytest", "-q"], cwd=folder, env=env)
+    # pytest would ask Unix for the user's id, to name its usual temporary folder.
+    command = [*NOT_UNIX, "-m", "pytest", "-q", f"--basetemp={tmp_path / 'temp'}"]
+    result = run(command, cwd=folder, env=env)
     assert "2 passed" in result.stdout, result.stdout + result.stderr
 
 

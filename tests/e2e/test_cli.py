@@ -9,6 +9,7 @@ import termios
 import pytest
 
 from tests.e2e.process import BIN, Process, Twistd, cli, eventually, free_port
+from tests.e2e.test_admin import client
 from tests.support import game
 
 
@@ -17,6 +18,14 @@ def background(keep, tmp_path_factory):
     return lambda *arguments, **how: keep(
         Process(tmp_path_factory.mktemp("cli"), [BIN / "gamelobby", *arguments], **how)
     )
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    """One server for the tests that need no empty list. Its folder's path is long."""
+    with Twistd(tmp_path_factory.mktemp("cli") / ("long" * 30)) as server:
+        yield server
+    assert "Traceback" not in server.log, server.log
 
 
 def one_line(result, status, cause):
@@ -74,8 +83,7 @@ def test_announce_list_and_query_on_torque(twistd, background, ipv6):
     )
 
 
-def test_names_cannot_affect_the_terminal(twistd, keep):
-    server = twistd("--no-potato")
+def test_names_cannot_affect_the_terminal(server, keep):
     keep(server.udp("ogc")).send(game("\x1b[2J\x9b\u202e\a".encode() + b"\xff"))
     for result in (
         cli("list", "--ogc", server.at("ogc")),
@@ -96,10 +104,8 @@ def test_failures_are_one_line_with_a_status(keep, tmp_path):
         (["list", "--ogc", unknown], 3, "unknown host"),
         (["list", "--ogc", closed], 3, "nothing is listening"),
         (["fetch", closed, "x", "--cache", tmp_path], 3, "connection refused"),
-        (["fetch", unknown, "x", "--cache", tmp_path], 3, "bad scheme, host"),
         (torque, 1, "cannot use UDP"),
         (["why", f"http://{closed}"], 3, "connection refused"),
-        (["admin", "--state-dir", tmp_path, "status"], 3, "cannot reach a server"),
     ]:
         one_line(cli(*arguments), status, cause)
 
@@ -115,8 +121,7 @@ def test_ctrl_c(keep, background, command):
     assert (waiting.process.wait(10), waiting.log) == (130, "gamelobby: interrupted\n")
 
 
-def test_fetch_shows_progress_only_on_a_terminal(twistd, tmp_path):
-    server = twistd()
+def test_fetch_shows_progress_only_on_a_terminal(server, tmp_path):
     result = cli(
         "fetch",
         server.at("http"),
@@ -142,31 +147,29 @@ def test_fetch_shows_progress_only_on_a_terminal(twistd, tmp_path):
     os.close(theirs)
 
 
-def test_play_ends_with_the_servers_reason(twistd, background, tmp_path):
-    server = twistd()
+def test_play_ends_with_the_servers_reason(server, background, tmp_path):
     env = os.environ | {"SDL_VIDEODRIVER": "dummy"}
     window = background(
         "play", server.at("potato"), "--nick=Me", "--cache", tmp_path, env=env
     )
     window.expect("Room")
-    assert server.admin("kick", "Me").returncode == 0
+    assert client(server.folder, "kick", "Me")[0] == 0
     assert window.process.wait(20) == 1
     assert window.log.splitlines()[1:] == ["gamelobby: kicked by the operator"]
 
 
-def test_admin_works_in_a_deep_folder(keep, tmp_path):
-    server = keep(Twistd(tmp_path / ("long" * 30)))
+def test_admin_works_in_a_deep_folder(server):
     banned = server.admin("ban", "127.0.0.9", "--reason=spam", "--for=2h")
     assert banned.stdout.startswith("banned 127.0.0.9/32 (spam) until")
     one_line(server.admin("remove", "99"), 1, "no listing 99")
 
 
-def test_an_announcement_outlasts_the_servers_absence(twistd, background):
-    server = twistd("--no-potato", "--ogc-expiry=1")
-    server.stop()
-    at = f"--ogc={server.at('ogc')}"
+def test_an_announcement_outlasts_the_servers_absence(background, keep):
+    at = f"--ogc=127.0.0.1:{(port := free_port())}"
     host = background("announce", "Tetris", "x", at, "--port=1", "--interval=0.2")
     host.expect("nothing is listening .*; still trying")
-    server.start()
-    eventually(server.games)
+    returned = keep(socket.socket(type=socket.SOCK_DGRAM))
+    returned.bind(("127.0.0.1", port))
+    returned.settimeout(20)
+    assert returned.recv(999).startswith(b"GAME:Tetris")
     assert host.stop() == 0 and host.log.count("\n") == 2

@@ -1,23 +1,16 @@
 """/moderate on a phone, in real Chromium."""
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
+from tests.e2e import chromium
 from tests.e2e.process import BIN, Process, free_port
 from tests.e2e.test_admin import tell
-from tests.support import game, program
+from tests.support import game
 
-QUIET = ["--disable-background-networking", "--disable-component-update"]
 NASTY = "<img src=x onerror=a()> [clan] " + "W" * 30
 
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    executable = program("chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=QUIET)
+browser = chromium.browser
 
 
 @pytest.fixture

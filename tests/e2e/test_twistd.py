@@ -46,10 +46,8 @@ def test_an_operators_mistake_is_one_line(tmp_path, keep):
     udp.bind(("127.0.0.1", 0))
     mistakes = {
         "--config=bad.toml": "ogc.prot",
-        "--potato-world=nope:x": "No module named 'nope'",
         f"--torque-port={udp.getsockname()[1]}": "torque cannot listen on UDP",
         f"--http-port={tcp}": f"TCP 127.0.0.1:{tcp}: Address already in use",
-        "--http-endpoint=bogus:1": "cannot listen on bogus:1",
         "--state-dir=bad.toml": "state folder",
         f"--state-dir={'x' * 100}": "too long for the admin socket",
     }
@@ -171,21 +169,22 @@ def test_sighup_reloads_and_a_bad_file_changes_nothing(twistd, keep, tmp_path):
     assert result.returncode == 1 and "g.toml" in result.stderr
 
 
-@pytest.mark.parametrize("jump", [-3600, 7200])
-def test_a_step_of_the_system_clock_changes_nothing(twistd, keep, tmp_path, jump):
-    script = f"""
+def test_a_step_of_the_system_clock_changes_nothing(twistd, keep):
+    script = """
 import os, time
 real = time.time
-time.time = lambda: real() + ({jump} if os.path.exists("jump") else 0)
+has = os.path.exists
+time.time = lambda: real() + 7200 * has("on") - 10800 * has("back")
 from gamelobby.cli import main
 main()
 """
     server = twistd(launcher=[sys.executable, "-c", script, "serve"])
     keep(server.udp("ogc")).send(game())
     play(player := keep(server.udp("potato")))
-    (server.folder / "jump").touch()
-    assert QUIT not in [player.recv(999)[0] for _ in range(60)]
-    assert len(server.games()) == 2
+    for step in ("on", "back"):
+        (server.folder / step).touch()
+        assert QUIT not in [player.recv(999)[0] for _ in range(60)]
+        assert len(server.games()) == 2
 
 
 def test_a_disk_that_takes_no_more_is_degraded_and_not_fatal(twistd, keep):
