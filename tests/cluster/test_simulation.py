@@ -62,8 +62,8 @@ class Story:
         if node.games(hidden=True).get((host, name)) is not None:
             self.claims[game][node] = (self.net.now, players)
 
-    def quit(self, node):
-        host, name, title = game = self.dice.choice(GAMES)
+    def quit(self, node, game=None):
+        host, name, title = game = game or self.dice.choice(GAMES)
         if (host, name) in node.games(hidden=True):
             claims, self.claims[game] = self.claims[game], {}
             for other, claim in claims.items():
@@ -132,7 +132,7 @@ class Story:
         self.net.advance(SETTLING_SECONDS)
         # The clocks differ a little, so nothing is judged as it runs out.
         while any(
-            abs(self.net.now - heard - EXPIRY) < 0.5
+            abs(self.net.now - heard - EXPIRY) < 1
             for game in GAMES
             for heard, _ in (*self.claims[game].values(), *self.may_linger[game])
         ):
@@ -173,6 +173,9 @@ def test_the_nodes_end_on_the_latest_word(net, redis, nodes, seed):
         story.heal()
         story.check_latest_word()
         story.check_agreement()
+        # Amid faults few QUITs are sure to reach another node, so one comes after them.
+        story.quit(story.dice.choice(nodes), GAMES[0])
+        story.check_latest_word()
 
 
 @pytest.mark.parametrize("seed", SEEDS)
