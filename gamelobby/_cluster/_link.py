@@ -84,6 +84,18 @@ class _Connection(txredisapi.SubscriberProtocol):  # type: ignore[misc]
         super().connectionLost(reason)
 
 
+class _Quiet(Factory):
+    """A factory that, unlike connectProtocol's, logs nothing for each attempt."""
+
+    noisy = False
+
+    def __init__(self, connection: _Connection) -> None:
+        self._connection = connection
+
+    def buildProtocol(self, addr: object) -> Any:
+        return self._connection
+
+
 class Link:
     """
     Two connections to Redis, one to ask and one to listen, and the names of its keys.
@@ -112,10 +124,7 @@ class Link:
             if address.tls:
                 options = optionsForClientTLS(address.host, self._trust_root)
                 endpoint = wrapClientTLS(options, endpoint)
-            # connectProtocol would log two lines for each attempt.
-            factory = Factory.forProtocol(lambda same=connection: same)
-            factory.noisy = False
-            await self._patiently(connection, endpoint.connect(factory))
+            await self._patiently(connection, endpoint.connect(_Quiet(connection)))
             if address.credentials:
                 await self._call(connection, b"AUTH", *address.credentials)
         if address.database:
@@ -179,7 +188,8 @@ class Link:
             self.close()
             raise
         except TimeoutError:
-            self.close()  # A late reply would be taken for that of the next command.
+            # A late reply would be taken for that of the next command.
+            self.close()
             raise Unreachable("no answer") from None
         except Exception as error:
             why = connection.lost or str(error)

@@ -56,7 +56,7 @@ class Ledger:
         guard.hidden_names.applied.add(self._enforce_names)
 
     def start(self) -> None:
-        """Drop what is overdue or against the settings, and expire claims on time."""
+        """Drop what is overdue or against the rules, and expire claims on time."""
         self._visit(self._enforce_games)
         self._visit(self._enforce_bans)
         self._running = True

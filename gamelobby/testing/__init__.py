@@ -8,6 +8,5 @@ and :meth:`Network.run`, and one seed always gives the same delays and losses.
 from gamelobby.testing._host import Host
 from gamelobby.testing._kit import Network, Server
 from gamelobby.testing._links import Datagram
-from gamelobby.testing._network import Router
 
-__all__ = ["Datagram", "Host", "Network", "Router", "Server"]
+__all__ = ["Datagram", "Host", "Network", "Server"]

@@ -123,10 +123,7 @@ class Host:
             refusal = Failure(error.ConnectionRefusedError())
             factory.clientConnectionFailed(None, refusal)
             return
-        nat = links.nat_before.get(self.address)
-        leaves_lan = nat and nat is not links.nat_before.get(there[0])
-        seen_as = nat.address if nat and leaves_lan else self.address
-        near = Pipe(self._uplink, (seen_as, next(links.free_ports)))
+        near = Pipe(self._uplink, (self.address, next(links.free_ports)))
         far = near.other = Pipe(listening.uplink, there)
         far.other = near
         for pipe, maker in ((far, listening.protocol), (near, factory)):

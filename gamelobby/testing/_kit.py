@@ -3,13 +3,15 @@
 import argparse
 import itertools
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
+from ipaddress import IPv4Address
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from twisted.internet.defer import Deferred, maybeDeferred
 from twisted.logger import LogEvent, globalLogPublisher
+from twisted.python.failure import Failure
 
 from gamelobby import potato
 from gamelobby._admin import text_of
@@ -22,8 +24,13 @@ from gamelobby._service import (
 )
 from gamelobby.interfaces import IProtocolPlugin, IRegistry
 from gamelobby.levels import LevelCache
-from gamelobby.testing._network import SimulatedNetwork
+from gamelobby.testing._host import Host
+from gamelobby.testing._links import Conditions, Links
 
+T = TypeVar("T")
+
+# This range is set aside for tests, and gamelobby treats it as public.
+_FIRST_ADDRESS = IPv4Address("198.18.0.1")
 # A command may wait for this much simulated time, as drain does.
 _COMMAND_SECONDS = 86400
 # The flags of ``gamelobby admin`` that reach a command.
@@ -81,7 +88,7 @@ class Server:
             self._network.run(maybeDeferred(self._assembly.stopService))
 
 
-class Network(SimulatedNetwork):
+class Network(Conditions):
     """
     A simulated network, on which servers can be started and players can join them.
 
@@ -99,13 +106,15 @@ class Network(SimulatedNetwork):
         loss: float = 0,
         duplication: float = 0,
         reordering: float = 0,
-        latency: float = SimulatedNetwork.latency,
+        latency: float = Conditions.latency,
     ) -> None:
-        super().__init__(seed)
+        super().__init__()
         self.loss, self.duplication, self.reordering = loss, duplication, reordering
         self.latency = latency
         #: The errors logged so far. Clear it to accept them.
         self.errors: list[BaseException] = []
+        self._links = Links(self, seed)
+        self._public_addresses = (str(_FIRST_ADDRESS + n) for n in itertools.count())
         self._folders = itertools.count(1)
         self._exit = ExitStack()
 
@@ -124,6 +133,40 @@ class Network(SimulatedNetwork):
     def _observe(self, event: LogEvent) -> None:
         if failure := event.get("log_failure"):
             self.errors.append(failure.value)
+
+    def host(self, address: str | None = None) -> Host:
+        """Return a reactor for a machine at *address*, or at a new public one."""
+        unused = next(self._public_addresses)
+        return Host(self._links, address or unused)
+
+    @property
+    def now(self) -> float:
+        """The seconds since the network was made."""
+        return self._links.clock.seconds()
+
+    def advance(self, seconds: float) -> None:
+        """Let time pass, with everything happening at its own moment."""
+        self._links.clock.advance(seconds)
+
+    def until(self, condition: Callable[[], object], timeout: float = 60) -> None:
+        """Let time pass until *condition* holds, or raise ``TimeoutError``."""
+        end = self.now + timeout
+        while not condition():
+            if not self._links.clock.step(end):
+                raise TimeoutError(f"still waiting after {timeout} s")
+
+    def run(self, work: Awaitable[T], timeout: float = 60) -> T:
+        """Let time pass until a coroutine or Deferred is done; return its result."""
+
+        async def wait() -> T:
+            return await work
+
+        outcome: list[T | Failure] = []
+        Deferred.fromCoroutine(wait()).addBoth(outcome.append)
+        self.until(lambda: outcome, timeout)
+        if isinstance(outcome[0], Failure):
+            outcome[0].raiseException()
+        return outcome[0]
 
     def serve(
         self,

@@ -45,43 +45,8 @@ class Conditions:
         self.names: dict[str, str] = {}
 
 
-class Nat:
-    """
-    A home router's translation of UDP.
-
-    It lets a datagram in only from a socket to which that inner socket has sent,
-    unless its port is forwarded.
-    """
-
-    def __init__(self, address: str, symmetric: bool) -> None:
-        self.address = address
-        self.forwarded: dict[int, Socket] = {}
-        self._symmetric = symmetric
-        self._spare_ports = itertools.cycle(range(10000, 28000))
-        self._outer_ports: dict[tuple[Socket, Socket | None], int] = {}
-        self._taken: set[int] = set()
-        self._flows: dict[tuple[int, Socket], Socket] = {}
-
-    def outward(self, inner: Socket, remote: Socket) -> Socket:
-        """Return the source that *remote* sees, and open the way for its answers."""
-        if self.forwarded.get(inner[1]) == inner:
-            return self.address, inner[1]
-        mapping = (inner, remote if self._symmetric else None)
-        if (port := self._outer_ports.get(mapping)) is None:
-            keep = not self._symmetric and inner[1] not in self._taken
-            port = inner[1] if keep else next(self._spare_ports)
-            self._outer_ports[mapping] = port
-            self._taken.add(port)
-        self._flows[port, remote] = inner
-        return self.address, port
-
-    def inward(self, remote: Socket, port: int) -> Socket | None:
-        """Return the inner socket that gets a datagram, if the router lets it in."""
-        return self._flows.get((port, remote)) or self.forwarded.get(port)
-
-
 class Links:
-    """What the hosts of one network share: the clock, the bound ports, the routers."""
+    """What the hosts of one network share: the clock and the bound ports."""
 
     def __init__(self, conditions: Conditions, seed: int) -> None:
         self.conditions = conditions
@@ -92,9 +57,6 @@ class Links:
         self.free_ports = itertools.cycle(range(40000, 65536))
         # Each listening port, by "UDP" or "TCP" and its socket.
         self.ports: dict[tuple[str, Socket], Any] = {}
-        # Each router by its public address, and by the address of each host behind it.
-        self.nat_at: dict[str, Nat] = {}
-        self.nat_before: dict[str, Nat] = {}
         self._random = random.Random(seed)
 
     def bind(self, kind: str, host: str, number: int, port: object) -> Socket:
@@ -108,13 +70,6 @@ class Links:
 
     def send(self, data: bytes, source: Socket, destination: Socket) -> None:
         conditions, chance = self.conditions, self._random.random
-        nat, their_nat = map(self.nat_before.get, (source[0], destination[0]))
-        if nat is not their_nat:
-            # A private address cannot be reached from outside, and a router's public
-            # one cannot be reached from inside.
-            if their_nat or (nat and nat.address == destination[0]):
-                return
-            source = nat.outward(source, destination) if nat else source
         datagram = Datagram(data, source, destination)
         if conditions.intercept(datagram) or chance() < conditions.loss:
             return
@@ -126,7 +81,5 @@ class Links:
 
     def _deliver(self, datagram: Datagram) -> None:
         data, source, destination = datagram
-        nat = self.nat_at.get(destination[0])
-        socket = nat.inward(source, destination[1]) if nat else destination
-        if socket and (port := self.ports.get(("UDP", socket))):
+        if port := self.ports.get(("UDP", destination)):
             port.receive(data, source)
