@@ -1,8 +1,8 @@
 """
 ``twistd gamelobby``: options, to settings, to the service tree.
 
-The server's modules take a second to import, and some need POSIX. So they are
-imported only once that is checked, and once SIGHUP can no longer kill the process.
+The server's modules take a second to import, so that waits until SIGHUP can no longer
+kill the process.
 """
 
 import os

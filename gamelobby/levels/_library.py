@@ -85,8 +85,9 @@ class LevelLibrary(BasePart, Service):
     def get(self, name: str, sha256: str | None = None) -> Level | None:
         key = level_key(name)
         held = (level for each, level in self._held.values() if each == key)
-        versions = (*held, self._levels.get(key))
-        return next((x for x in versions if x and sha256 in (None, x.sha256)), None)
+        # Of two copies of one version the later wins, since the first may be lost.
+        versions = {x.sha256: x for x in (*held, self._levels.get(key)) if x}
+        return versions.get(sha256) if sha256 else next(iter(versions.values()), None)
 
     def hold(self, level: Level) -> Callable[[], Any]:
         self._held[token := object()] = level_key(level.name), level

@@ -182,8 +182,10 @@ def test_many_bad_levels_take_few_lines(start, folder, log):
 def test_a_copy_that_is_cleaned_away_is_made_again(net, start, folder, state):
     (folder / "a.zip").write_bytes(level_zip())
     library = start()
+    level = library.get("a")
     copies(state)[0].unlink()
     net.advance(3)
+    library.hold(level)
     assert content(library.get("a")) == level_zip()
 
 
