@@ -119,6 +119,8 @@ class Resume(_JSON, frozen=True):
 
     session: str
     received: _Count
+    # With this, another node can say where the seat is.
+    ticket: str = ""
 
 
 class Message(msgspec.Struct, frozen=True):

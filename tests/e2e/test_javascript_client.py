@@ -174,6 +174,20 @@ def test_a_code_works_at_any_node_and_a_drain_refuses_nobody(
     # The directory is at least as quick as the list.
     eventually(lambda: [game["players"] for game in a.games()] == [1, 1])
     assert run(page, script, {"room": at_b}) == at_b != at_a
+
+    # A balancer may give a player who comes back to the other node.
+    balancer = keep(LossyProxy(b.ports["http"]))
+    joining = (
+        "window.player = await join(given, { onMessage: (m) => (window.echo = m) })"
+    )
+    run(page, joining, f"{balancer.url}/potato")
+    eventually(lambda: sum(game["players"] for game in a.games()) == 4)
+    balancer.port, balancer.cut = a.ports["http"], True
+    eventually(lambda: page.evaluate("player.away"))
+    balancer.cut = False
+    page.evaluate("player.send('back')")
+    assert eventually(lambda: page.evaluate("window.echo ?? player.error")) == "back"
+
     state = "--state-dir=../gamelobby-state"
     keep(Process(a.folder / "drain", [BIN / "gamelobby", "admin", state, "drain"]))
     a.expect("Draining")

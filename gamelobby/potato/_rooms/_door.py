@@ -166,7 +166,7 @@ class Door:
         if self._take_over(seat, request):
             return
         self._check_guesses(seat.link.peer)
-        if self._send_to_room(seat.link, request):
+        if self.send_to_room(seat.link, request):
             return
         await self._identities.identify(seat)
         if seat.link.ended or seat.link.cut or seat.link.peer.banned:
@@ -237,7 +237,7 @@ class Door:
 
     # Other nodes
 
-    def _send_to_room(self, link: Link, request: Connect) -> bool:
+    def send_to_room(self, link: Link, request: Connect) -> bool:
         """Send a player to another node, if that has its room or its seat."""
         code = clean_code(request.room).strip(NEW_PRIVATE_ROOM)
         ticket = request.ticket[TICKET_START]

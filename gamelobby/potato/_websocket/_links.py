@@ -255,7 +255,8 @@ class WebSocketLinks:
         self, new: WebSocketLink, connection: Connection, request: records.Resume
     ) -> None:
         if (link := self._resumable.get(request.session)) is None:
-            self._game.send_away(new, "the server no longer knows this player")
+            if not self._door.send_to_room(new, records.Connect(ticket=request.ticket)):
+                self._game.send_away(new, "the server no longer knows this player")
             return
         link.resume(connection, new.peer, request.received)
         connection.on_message = partial(self._hear, link, connection)
