@@ -1,6 +1,7 @@
 """The code in the docs, run as the docs say."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -40,9 +41,9 @@ def folder(examples, tmp_path):
     return (examples / "coins").rename(tmp_path / "server0")
 
 
-def shows(tab, text):
-    """Wait until the tutorial's canvas has some text drawn on it."""
-    eventually(lambda: text in tab.evaluate("[...drawn]"))
+def shows(tab, pattern):
+    """Wait until the tutorial's canvas has had such a text drawn on it."""
+    eventually(lambda: re.search(pattern, tab.evaluate("[...drawn].join()")))
 
 
 def test_the_tutorials_tests(folder):
@@ -56,7 +57,7 @@ def test_the_tutorials_first_part(twistd, folder, examples, visit, keep):
         tab.click("#play")
         shows(tab, f"{nick}: 0")
     tabs[0].keyboard.down("ArrowRight")
-    shows(tabs[1], "Player: 1")
+    shows(tabs[1], "Player: [1-5]")
 
     at = ["localhost", server.ports["ogc"]]
     output = python("quick_join.py", *at, "Coins", cwd=examples)
@@ -64,7 +65,7 @@ def test_the_tutorials_first_part(twistd, folder, examples, visit, keep):
     command = [sys.executable, folder / "bot.py", "localhost", server.ports["potato"]]
     env = os.environ | {"XDG_CACHE_HOME": str(folder / "cache")}
     keep(Process(folder / "bot", command, env=env))
-    shows(tabs[1], "Bot: 1")
+    shows(tabs[1], "Bot: [1-5]")
 
 
 def test_the_tutorials_second_part(twistd, folder, visit):

@@ -73,7 +73,10 @@ def test_friends_race_behind_nginx_under_a_sub_path(behind_nginx, short, visit):
     other.close()
 
     bob = visit(link, **PHONE)
-    expect(bob.locator("#standings .name").first).to_have_text(NASTY)
+    bob.click("#open-menu")
+    bob.fill("#nick", "Bob")
+    bob.click("#rename")
+    expect(bob.locator("#standings .name")).to_have_text([NASTY, "Bob"])
     go = bob.get_by_text("Go", exact=True).bounding_box()
     thumb = {"x": go["x"] + 20, "y": go["y"] + 20}
     bob.context.new_cdp_session(bob).send(

@@ -44,7 +44,7 @@ export function watchControls(/** @type {(throttle: number, steering: number) =>
     if (!KEYS[event.code] || isShortcut || document.querySelector("dialog[open]")) return;
     event.preventDefault();
     held.set(event.code, KEYS[event.code]);
-    if (!event.repeat) changed();
+    changed();
   });
   addEventListener("keyup", (event) => held.delete(event.code) && changed());
   pads.addEventListener("pointerdown", touch);

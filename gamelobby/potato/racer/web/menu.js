@@ -24,7 +24,8 @@ export function chosenNick() {
 /** Show the room that the player is in. With none, the menu cannot be closed. */
 export function showRoom(/** @type {string} */ code) {
   hasSeat = code !== "";
-  for (const id of ["inviting", "rename", "close-menu"]) element(id).hidden = !hasSeat;
+  for (const id of ["inviting", "close-menu"]) element(id).hidden = !hasSeat;
+  write("rename", hasSeat ? "Save" : "Try again");
   write("code", code);
   invitation.value = new URL(`#room=${code}`, location.href).href;
 }
