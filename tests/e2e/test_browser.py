@@ -418,9 +418,10 @@ def test_a_stranger_behind_nginx_under_a_path_sees_a_live_page_with_rooms(
     room = page.locator("#rooms li")
     expect(room.locator(".players")).to_have_text("1 / 16")
     (known,) = json.loads(nginx.get("/api/rooms"))["rooms"]
-    invitation = f"{nginx.url}/play/#room={known['code']}"
+    invitation = f"./play/#room={known['code']}"
     expect(room.get_by_role("link", name="Play")).to_have_attribute("href", invitation)
-    assert page.request.get(page.locator("#play").get_attribute("href")).ok
+    assert page.locator("#play").evaluate("x => x.href") == f"{nginx.url}/play/"
+    assert page.request.get(f"{nginx.url}/play/").ok
     run("admin", "drain", "--state-dir=../gamelobby-state")
     expect(room.locator(".players")).to_have_text(re.compile("closing|closed"))
     expect(page.get_by_role("link", name="Play", exact=True)).to_have_count(0)

@@ -138,7 +138,10 @@ class WebPages(MultiService):
         lobby = self._lobby
         page = yield from self._lists.page(query, view)
         own_id = min(lobby.registry.ids_at(HOSTED), default=0)
-        home = f"{lobby.site_url}/" if lobby.site_url else "./"
+        # A visitor stays with whichever node or name they came by. Only links that
+        # leave another site's frame go to the site's own URL.
+        is_framed = template == "embed.html"
+        home = f"{lobby.site_url}/" if is_framed and lobby.site_url else "./"
         context = {
             "site": self._settings,
             "query": query,

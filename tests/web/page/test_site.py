@@ -177,10 +177,10 @@ def test_play_is_offered_for_the_game_and_each_room_that_would_take_a_player(net
     game, site = Hosted(in_browser=True), "https://example.org/servers"
     server = net.serve("--no-potato", f"--site-url={site}", plugins=[game])
     fill(server, 1)
-    page, play = Page(net, server), f"{site}/play/"
+    page, play = Page(net, server), "./play/"
     assert play_links(page) == [play, f"{play}#room=OPENED", play]
     assert "<b> 1 / 2 Play Room 2 / 2 · full oak 1 / 2 · locked" in page.text
-    assert play_links(Page(net, server, "/embed")) == [play]
+    assert play_links(Page(net, server, "/embed")) == [f"{site}/play/"]
     game.state |= {"draining": True, "open": False}
     game.state["rooms"][0]["open"] = False
     page = Page(net, server, If_None_Match=page.response.headers["ETag"])
