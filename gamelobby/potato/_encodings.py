@@ -1,6 +1,5 @@
 """The two forms that a game's views, inputs and messages can take: bytes and JSON."""
 
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -12,9 +11,6 @@ from gamelobby.potato._wire import DATA_BYTES
 # How deeply a player's lists and objects may be nested. A world can walk or encode
 # this much with no fear of Python's limit on recursion.
 MAX_DEPTH = 32
-
-# What is done with an input: it is given the data and the frame's argument count.
-InputHandler = Callable[[bytes, int], object]
 
 
 class Encoding:
@@ -36,16 +32,6 @@ class Encoding:
     def decode_from_player(self, data: bytes) -> Any:
         """Decode what a player sent, or raise ``MalformedDatagram``."""
         return data
-
-    def input_handler(self, match: Any, player: int) -> InputHandler:
-        """Return the function that hands one player's inputs to *match*."""
-
-        def handle(data: bytes, count: int) -> None:
-            if len(data) > DATA_BYTES:
-                raise MalformedDatagram("an input is too long")
-            match.control(player, data.ljust(DATA_BYTES, b"\0"), count)
-
-        return handle
 
     def message(self, data: Any) -> Message:
         """Return the record for what an author sends, or raise if it cannot be sent."""
@@ -80,14 +66,6 @@ class _JSONEncoding(Encoding):
         if brackets > MAX_DEPTH and _depth(value) > MAX_DEPTH:
             raise MalformedDatagram(f"its data is nested more than {MAX_DEPTH} deep")
         return value
-
-    def input_handler(self, match: Any, player: int) -> InputHandler:
-        def handle(data: bytes, count: int) -> None:
-            if len(data) > MAX_INPUT:
-                raise MalformedDatagram("an input is too long")
-            match.control(player, self.decode_from_player(data))
-
-        return handle
 
 
 def _within(limit: int, data: bytes, what: str) -> bytes:

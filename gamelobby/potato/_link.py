@@ -5,9 +5,11 @@ from collections.abc import Callable, Sized
 from typing import ClassVar
 
 from gamelobby.net import Peer
-from gamelobby.potato._encodings import InputHandler
 from gamelobby.potato._outbox import Outbox
 from gamelobby.potato._records import Record, Redirect
+
+# What is done with an input: it is given the data and the frame's argument count.
+InputHandler = Callable[[bytes, int], object]
 
 
 def ignore(*arguments: object) -> None:
@@ -81,6 +83,9 @@ class Link(ABC):
     @abstractmethod
     def end(self) -> None:
         """End now, with one more try at sending what waits."""
+
+    def gather(self, crowded: bool) -> None:  # noqa: B027 (Only some links need it.)
+        """A tick begins. On a crowded server, a link may read only then."""
 
     def can_follow(self, redirect: Redirect) -> bool:
         """Say whether this link's player could go where *redirect* points."""

@@ -14,7 +14,7 @@ from gamelobby.potato import _session as session
 from gamelobby.potato import _wire as wire
 from gamelobby.potato._author import Room, World
 from gamelobby.potato._rooms import Commands, Door, Drain, Game, Publisher, Rooms
-from gamelobby.potato._session import ANSWER, FROM_CLIENT
+from gamelobby.potato._session import ANSWER, FROM_CLIENT, TOKEN
 from gamelobby.potato._settings import PotatoSettings
 from gamelobby.potato._udp import PlainLinks, SessionLinks
 from gamelobby.potato._websocket import (
@@ -29,6 +29,7 @@ from gamelobby.potato._world import adapt, find_world
 _CROWD = 64
 # The longest that the port is read between two turns of rooms.
 _CATCH_UP_SECONDS = 0.001
+_SESSION = (FROM_CLIENT, ANSWER)
 _ROUTINE = (wire.Command.CONTROLLER.value, wire.Command.PING.value)
 
 
@@ -111,7 +112,7 @@ class PotatoServer(DatagramServer[bytes]):
     def decode(self, datagram: bytes) -> bytes:
         # Most datagrams are inputs and PINGs, and making messages of those would be a
         # third of their cost. So a datagram is only checked here.
-        if datagram and datagram[0] in (FROM_CLIENT, ANSWER):
+        if datagram and datagram[0] in _SESSION:
             return session.checked(datagram)
         if self._game.settings.no_checksum:
             return wire.seal(wire.checked(datagram, verify=False)[:-1])
@@ -119,7 +120,10 @@ class PotatoServer(DatagramServer[bytes]):
 
     def handle(self, message: bytes, peer: Peer) -> bool:
         if (kind := message[0]) == FROM_CLIENT:
-            return self._sessions.hear(message, peer)
+            if link := self._sessions.by_token.get(message[TOKEN]):
+                return link.hear(message, peer)
+            self.send(peer, session.unknown_token(message))
+            return False
         if kind in _ROUTINE:
             return self._plain.hear_routine(message, peer)
         if kind == ANSWER:
@@ -139,7 +143,7 @@ class PotatoServer(DatagramServer[bytes]):
         if not len(self._rooms):
             self._rest()
             return
-        crowded = self._rooms.count_players() >= _CROWD
+        self._game.crowded = crowded = self._rooms.count_players() >= _CROWD
         self.gather_datagrams(crowded)
         # This gives the game a share of a busy core, beyond its port's own slice.
         self.read_datagrams(self._game.ticker.step / (2 if crowded else 5))

@@ -31,6 +31,7 @@ class Game:
     :param tick: Called at each tick, with the number of steps that are due.
     :ivar changed: Told when a room opens or closes, or its players or level change.
     :ivar draining: Whether rooms close at the end of their rounds.
+    :ivar crowded: Whether there are so many players that inputs should gather.
     """
 
     def __init__(
@@ -46,10 +47,10 @@ class Game:
         self.catalogue = Catalogue(lobby, world, settings.level)
         self.ticker = Ticker(lobby.reactor, self.settings.rate, tick)
         self.health = WorldHealth(lobby, world.name)
-        self.reader = Reader(lobby.reactor, self.health)
+        self.reader = Reader(lobby.reactor, world.encoding, self.health)
         self.unseated = Unseated(lobby.reactor, _MAX_UNSEATED)
         self.changed: Subscribers[[]] = Subscribers()
-        self.draining = False
+        self.draining = self.crowded = False
         self._backlogs = Shares()
 
     def reconfigure(self, settings: PotatoSettings) -> None:

@@ -3,11 +3,13 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
+from typing import Any
 
 from twisted.internet.interfaces import IReactorTime
 
 from gamelobby.errors import MalformedDatagram
-from gamelobby.potato._encodings import InputHandler
+from gamelobby.potato._encodings import BYTES, Encoding
+from gamelobby.potato._link import InputHandler
 from gamelobby.potato._records import Message, Record
 from gamelobby.potato._rooms._health import WorldHealth
 from gamelobby.potato._rooms._seat import Seat
@@ -34,25 +36,38 @@ _MAX_INPUT_DEBT = 0.05
 class Reader:
     """The limits on what players send, which all rooms share."""
 
-    def __init__(self, clock: IReactorTime, health: WorldHealth) -> None:
+    def __init__(
+        self, clock: IReactorTime, encoding: Encoding, health: WorldHealth
+    ) -> None:
+        self._encoding = encoding
         self._health = health
         self._seconds = clock.seconds
         self._bytes = RateLimit(clock, _BYTES_A_SECOND, _BYTES_A_SECOND)
         self._time = RateLimit(clock, _SHARE_OF_TIME, _SHARE_OF_TIME)
         self._slow = RateLimit(clock, _SLOW_RATE, _SLOW_BURST)
 
-    def limit_inputs(self, seat: Seat, deliver: InputHandler) -> InputHandler:
-        """Return *deliver*, less the inputs that would take too much of our time."""
-        seconds = self._seconds
+    def input_handler(self, seat: Seat, match: Any) -> InputHandler:
+        """Return the function that hands a player's inputs to *match*, if it may."""
+        seconds, encoding, most = (
+            self._seconds,
+            self._encoding,
+            self._encoding.max_input,
+        )
 
         def handle(data: bytes, count: int) -> None:
-            if seat.input_debt < _MAX_INPUT_DEBT:
-                began = seconds()
-                seat.input_debt += _LEAST_INPUT_SECONDS
-                deliver(data, count)
-                if (took := seconds() - began) > _LEAST_INPUT_SECONDS:
-                    seat.input_debt += took
-                    self._health.note_time("control", took)
+            if len(data) > most:
+                raise MalformedDatagram("an input is too long")
+            if seat.input_debt >= _MAX_INPUT_DEBT:
+                return
+            began = seconds()
+            seat.input_debt += _LEAST_INPUT_SECONDS
+            if encoding is BYTES:
+                match.control(seat.id, data.ljust(most, b"\0"), count)
+            else:
+                match.control(seat.id, encoding.decode_from_player(data))
+            if (took := seconds() - began) > _LEAST_INPUT_SECONDS:
+                seat.input_debt += took
+                self._health.note_time("control", took)
 
         return handle
 

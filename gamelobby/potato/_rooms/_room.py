@@ -196,8 +196,7 @@ class LiveRoom:
             self._roster.joined(seat, players.values())
             players[seat.id] = seat
             self._ask("join", lambda: round.match.join(seat.id, seat.nick))
-        deliver = self._game.world.encoding.input_handler(round.match, seat.id)
-        seat.link.on_input = self._game.reader.limit_inputs(seat, deliver)
+        seat.link.on_input = self._game.reader.input_handler(seat, round.match)
 
     # Going
 
@@ -313,7 +312,9 @@ class LiveRoom:
         """Read the records, step the match, and send what is due."""
         if self.closed:
             return
-        seats = self.seats.values()
+        seats, crowded = self.seats.values(), self._game.crowded
+        for seat in seats:
+            seat.link.gather(crowded)
         if waiting := [seat for seat in seats if seat.link.unread or seat.dismissal]:
             self._attend_to(waiting)
         if self._ticker.now >= self._chores_at + _CHORE_SECONDS:

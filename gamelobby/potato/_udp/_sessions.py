@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from gamelobby.net import DatagramServer, Peer
-from gamelobby.potato import _session as session
 from gamelobby.potato._link import Link
 from gamelobby.potato._records import Level, Record, Redirect
 from gamelobby.potato._rooms import Door, Game
-from gamelobby.potato._session import TOKEN, Channel, Cipher, ServerHandshake
+from gamelobby.potato._session import Channel, Cipher, ServerHandshake
 from gamelobby.tools import FairTable
 
 # The welcomes that are kept for an answer which is repeated.
@@ -121,14 +120,18 @@ class SessionLink(Link):
 
 
 class SessionLinks:
-    """The sessions, and the handshakes that begin them."""
+    """
+    The handshakes that begin sessions.
+
+    :ivar by_token: The sessions.
+    """
 
     def __init__(self, server: DatagramServer[Any], door: Door) -> None:
         self._server = server
         self._door = door
         self._seconds: Callable[[], float] = door.game.lobby.reactor.seconds
         self._handshake = ServerHandshake(door.game.lobby.random)
-        self._links: dict[bytes, SessionLink] = {}
+        self.by_token: dict[bytes, SessionLink] = {}
         self._welcomes: FairTable[bytes, bytes] = FairTable(_MAX_WELCOMES)
 
     def hear_connect(self, peer: Peer) -> None:
@@ -145,14 +148,7 @@ class SessionLinks:
             self._welcomes.put(answer, welcome, peer.origin)
             game = self._door.game
             self._door.expect(
-                SessionLink(self._server, game, self._links, peer, cipher)
+                SessionLink(self._server, game, self.by_token, peer, cipher)
             )
         self._server.send(peer, welcome)
         return True
-
-    def hear(self, datagram: bytes, peer: Peer) -> bool:
-        """Act on a sealed datagram. Return false if it is ignored."""
-        if (link := self._links.get(datagram[TOKEN])) is not None:
-            return link.hear(datagram, peer)
-        self._server.send(peer, session.unknown_token(datagram))
-        return False

@@ -12,7 +12,7 @@ from websockets.server import ServerProtocol
 
 from gamelobby.potato._link import ignore
 from gamelobby.potato._records import MAX_RECORD
-from gamelobby.potato._websocket._writer import Writer
+from gamelobby.potato._websocket._stream import Stream
 from gamelobby.tools import RateLimit, cancel
 
 # The frames that are read from one connection: each second, and at once. They are
@@ -23,13 +23,16 @@ _SLICE_BYTES = 512
 # How long a connection that is closing may take to send what is left.
 _CLOSING_SECONDS = 5
 
-_DATA = (Opcode.BINARY, Opcode.TEXT, Opcode.CONT)
+# These are looked up for every frame, and an enum's members are slow to find.
+_BINARY, _TEXT = Opcode.BINARY, Opcode.TEXT
+_DATA = (_BINARY, _TEXT, Opcode.CONT)
 
 
 class Connection(Protocol):
     """
     The server's end of a WebSocket that has been opened.
 
+    :ivar stream: The connection beneath it.
     :ivar on_message: Called with each message.
     :ivar on_pong: Called with the data of each pong.
     :ivar on_end: Called once, when it ends, with the client's fault if there was one.
@@ -48,10 +51,10 @@ class Connection(Protocol):
         self._uncharged = 0
         self._resting: IDelayedCall | None = None
         self._aborting: IDelayedCall | None = None
-        self._held = self._paused = self._closed = False
+        self._held = self._closed = False
 
     def connectionMade(self) -> None:
-        self._writer = Writer(self.transport)
+        self.stream = Stream(self.transport)
 
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self._finish("")
@@ -59,21 +62,18 @@ class Connection(Protocol):
         cancel(self._resting)
         cancel(self._aborting)
 
-    @property
-    def backed_up(self) -> bool:
-        """Whether what was sent is not getting away."""
-        return self._writer.backed_up
-
     # Sending
 
     def send(self, messages: Iterable[bytes]) -> None:
         """Send messages in one write. Those that are JSON go as text."""
-        if self._closed:
-            return
-        for data in messages:
-            kind = Opcode.TEXT if data[:1] == b"{" else Opcode.BINARY
-            self._websocket.send_frame(Frame(kind, data))
-        self._write()
+        if not self._closed:
+            frames = [
+                Frame(_TEXT if data[:1] == b"{" else _BINARY, data).serialize(
+                    mask=False
+                )
+                for data in messages
+            ]
+            self.stream.write(b"".join(frames))
 
     def ping(self, data: bytes) -> None:
         if not self._closed:
@@ -94,6 +94,7 @@ class Connection(Protocol):
         self._write()
         abort = self.transport.abortConnection
         self._aborting = self._clock.callLater(_CLOSING_SECONDS, abort)
+        self.stream.gather(False)
         self.hold(False)
         self._finish(fault)
 
@@ -103,7 +104,7 @@ class Connection(Protocol):
         on_end(fault)
 
     def _write(self) -> None:
-        self._writer.write(b"".join(self._websocket.data_to_send()))
+        self.stream.write(b"".join(self._websocket.data_to_send()))
 
     # Receiving
 
@@ -115,18 +116,13 @@ class Connection(Protocol):
                 self._resting = self._resting or self._clock.callLater(0, self._rested)
 
     def dataReceived(self, data: bytes) -> None:
-        self._unparsed += data
-        self._read()
-
-    def _read(self) -> None:
-        while self._unparsed and not (self._held or self._resting):
-            data = self._unparsed
-            self._unparsed = data[_SLICE_BYTES:]
+        data = self._unparsed + data
+        while data and not (self._held or self._resting):
             self._parse(data[:_SLICE_BYTES])
-        if bool(self._unparsed) != self._paused:
-            self._paused = not self._paused
-            transport = self.transport
-            transport.pauseProducing() if self._paused else transport.resumeProducing()
+            data = b"" if self._websocket.eof_sent else data[_SLICE_BYTES:]
+        if data or self._unparsed:
+            self._unparsed = data
+            self.stream.pause(bool(data))
 
     def _parse(self, data: bytes) -> None:
         websocket = self._websocket
@@ -141,13 +137,12 @@ class Connection(Protocol):
             elif frame.opcode is Opcode.PONG:
                 self.on_pong(bytes(frame.data))
         if websocket.eof_sent:
-            self._unparsed = b""
             self.close("a frame is wrong or too long" if websocket.parser_exc else "")
             self._write()
-            self._writer.close()
+            self.stream.close()
         elif websocket.writes:
             # These are pongs, which must not pile up for a client that never reads.
-            websocket.data_to_send() if self.backed_up else self._write()
+            websocket.data_to_send() if self.stream.backed_up else self._write()
         self._uncharged += len(frames)
         if self._uncharged >= _BATCH and not self._resting:
             self._limit.spend(amount=self._uncharged)
@@ -159,4 +154,4 @@ class Connection(Protocol):
 
     def _rested(self) -> None:
         self._resting = None
-        self._read()
+        self.dataReceived(b"")

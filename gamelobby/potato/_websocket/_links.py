@@ -91,6 +91,11 @@ class WebSocketLink(Link):
 
     # Receiving
 
+    def gather(self, crowded: bool) -> None:
+        if self.connection:
+            # A pong is read as it comes, so that the round trip is true.
+            self.connection.stream.gather(crowded and not self._ping)
+
     def add_unread(self, record: Record | MalformedDatagram, size: int) -> None:
         self.unread.append((record, size + RECORD_OVERHEAD))
         self._unread_bytes += size + RECORD_OVERHEAD
@@ -138,20 +143,27 @@ class WebSocketLink(Link):
         self.outbox.add(records.encode(record))
 
     def send_state(self, state: bytes) -> None:
-        if (connection := self.connection) and not connection.backed_up:
+        if (connection := self.connection) and not connection.stream.backed_up:
             connection.send([*self._due(), state] if self.outbox.records else [state])
 
     def ping(self) -> None:
-        if self.connection and not self.connection.backed_up:
+        if self.connection and not self.connection.stream.backed_up:
             # A script sees no pings, so this is how it knows that we are there.
             self.connection.send([self._ack()])
         if self.connection and not self._ping:
             data = self._lobby.random.randbytes(8)
             self._ping = (data, self._lobby.reactor.seconds())
             self.connection.ping(data)
+            self.gather(False)
 
     def flush(self) -> None:
-        while self.outbox.records and self.connection and not self.connection.backed_up:
+        if not (self.outbox.records or self._closing):
+            return
+        while (
+            self.outbox.records
+            and self.connection
+            and not self.connection.stream.backed_up
+        ):
             if not (due := self._due()):
                 return
             self.connection.send(due)

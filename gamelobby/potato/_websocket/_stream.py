@@ -1,4 +1,4 @@
-"""Writing to a player's TCP connection: at once, and knowing when it is backed up."""
+"""A player's TCP connection, with fewer turns of the reactor than Twisted takes."""
 
 import socket
 from contextlib import suppress
@@ -14,9 +14,9 @@ _SEND_BUFFER_BYTES = 32 * 1024
 
 
 @implementer(IPushProducer)
-class Writer:
+class Stream:
     """
-    The producer for a transport to which something has just been written.
+    A transport to which something has just been written, and its producer.
 
     Twisted sends on the reactor's next turn, which costs three system calls for each
     state. So a bare socket is written to directly, while Twisted holds nothing for it.
@@ -28,7 +28,9 @@ class Writer:
         self._transport = bare = transport
         while isinstance(bare, ProtocolWrapper):
             bare = bare.transport
-        if isinstance(bare, tcp.Connection):
+        self._bare = bare if isinstance(bare, tcp.Connection) else None
+        self._paused = self._gathering = False
+        if self._bare:
             sock = bare.getHandle()
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
             with suppress(OSError):  # A unix socket has no such option.
@@ -46,6 +48,32 @@ class Writer:
             # Twisted keeps the rest, and meets for itself any error that this met.
             self.backed_up, data = True, data[sent if type(sent) is int else 0 :]
         self._transport.write(data)
+
+    def pause(self, paused: bool) -> None:
+        """Stop reading, or go on."""
+        self._paused = paused
+        self._apply()
+
+    def gather(self, enabled: bool) -> None:
+        """
+        Read what has come, and nothing more until the next call. Or stop doing so.
+
+        Being woken for an input costs more than handling it, and the match has no use
+        for it before the next step.
+        """
+        if self._bare is None:
+            return
+        # If the socket has closed, the reactor must see that for itself.
+        gathering = enabled and (self._paused or self._bare.doRead() is None)
+        if gathering != self._gathering:
+            self._gathering = gathering
+            self._apply()
+
+    def _apply(self) -> None:
+        if self._paused or self._gathering:
+            self._transport.pauseProducing()
+        else:
+            self._transport.resumeProducing()
 
     def close(self) -> None:
         """Close the connection when all has been sent."""
