@@ -3,7 +3,7 @@
 from array import array
 from collections import deque
 from collections.abc import Generator
-from typing import Any, NamedTuple
+from typing import Any
 
 import attrs
 
@@ -24,19 +24,11 @@ _KEEP_ALIVE_SECONDS = 15
 _BEHIND_SECONDS = 10
 _BEHIND_CHANGES = 40_000
 
-_OPENING = b"retry: 1000\nevent: snapshot\ndata: "
 
-
-class _Former(NamedTuple):
-    """What a listing was, which tells which streams were shown it."""
-
-    protocol: str
-    game: bytes
-    host: str
-
-
-# The ids that changed in a quarter of a second. All streams share the same batches.
-_Batch = dict[int, set[_Former] | None]
+# The ids that changed in a quarter of a second. With each go the protocol, game and
+# host that it has ceased to have, which tell which streams were shown it. All streams
+# share the same batches.
+_Batch = dict[int, set[tuple[str, bytes, str]]]
 
 
 @attrs.define(eq=False)
@@ -46,18 +38,11 @@ class _Stream:
 
     :ivar selection: What it follows, or ``None`` if it is brief.
     :ivar batches: The changes that it has not yet been sent in full, with their times.
-    :ivar quiet: The seconds since it was last sent anything.
     """
 
     connection: Connection
     selection: Selection | None
     batches: deque[tuple[float, _Batch]] = attrs.Factory(deque)
-    quiet: float = 0
-
-    def needs_keep_alive(self) -> bool:
-        # Something must move within the stall time-out, however short that is.
-        stall_timeout = self.connection.connections.settings.stall_timeout
-        return self.quiet >= min(_KEEP_ALIVE_SECONDS, stall_timeout / 3)
 
     def is_behind(self, now: float) -> bool:
         # One batch is never too much for a visitor who is reading, however large.
@@ -125,10 +110,9 @@ class EventsAPI:
 
     def _changed(self, id: int, before: Listing | None, after: Listing | None) -> None:
         if self.streams:
-            former = self._batch.setdefault(id, None)
+            former = self._batch.setdefault(id, set())
             if before and not (after and after.game == before.game):
-                self._batch[id] = former = former or set()
-                former.add(_Former(before.protocol, before.game, before.host))
+                former.add((before.protocol, before.game, before.host))
 
     def _hand_out(self) -> None:
         batch, self._batch = self._batch, {}
@@ -136,34 +120,36 @@ class EventsAPI:
         if not self.streams:
             self._timer.stop()
         for stream in list(self.streams):
-            stream.quiet += _MERGE_SECONDS
             if batch:
                 stream.batches.append((now, batch))
             if stream.is_behind(now):
                 why = "its event stream had fallen too far behind the list"
                 self._drop(stream, errors.SLOW_READER, why)
-            elif stream.batches or stream.needs_keep_alive():
+            else:
                 stream.connection.wake()
 
     def _send(self, stream: _Stream) -> Body:
-        selection = stream.selection
+        selection, now = stream.selection, self._lobby.reactor.seconds
+        yield b"retry: 1000\nevent: snapshot\ndata: "
         if selection:
-            yield _OPENING
             yield from self._games.document(selection)
-            yield b"\n"
         else:
-            yield _OPENING + b'{"games": []}\n\n'
+            yield b'{"games": []}\n'
+        yield b"\n"
+        # Something must move within the stall time-out, however short that is.
+        silence = min(_KEEP_ALIVE_SECONDS, self._connections.settings.stall_timeout / 3)
+        sent_at = now()
         while True:
             if stream.batches and selection:
                 if (yield from self._send_change(stream.batches[0][1], selection)):
-                    stream.quiet = 0
+                    sent_at = now()
                 stream.batches.popleft()
             elif stream.batches:
                 stream.batches.clear()
-                stream.quiet = 0
+                sent_at = now()
                 yield b'event: change\ndata: {"games": [], "removed": []}\n\n'
-            elif stream.needs_keep_alive():
-                stream.quiet = 0
+            elif now() - sent_at >= silence:
+                sent_at = now()
                 # A browser's EventSource does not tell its script of a comment.
                 yield b":\n\n" if selection else b"event: alive\ndata: {}\n\n"
             else:
@@ -180,7 +166,7 @@ class EventsAPI:
                 changed.append(id)
             elif any(
                 selection.matches(protocol, decode(game)) and selection.view.show(host)
-                for protocol, game, host in former or ()
+                for protocol, game, host in former
             ):
                 removed.append(id)
             yield None

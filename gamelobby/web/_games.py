@@ -10,10 +10,9 @@ from typing import NamedTuple
 from gamelobby._admin import describe
 from gamelobby._guard import AddressView
 from gamelobby.lobby import Lobby
-from gamelobby.registry import Listing
 from gamelobby.text import display, name_key
 from gamelobby.web._errors import HTTPError
-from gamelobby.web._handlers import ListVersion, is_fresh, json_array, parameters
+from gamelobby.web._handlers import ListVersion, is_fresh, json_document, parameters
 from gamelobby.web._request import Body, Request
 
 # The JSON of a listing is kept unless it is longer than this. An ordinary one has 250.
@@ -40,15 +39,6 @@ class Selection(NamedTuple):
         )
 
 
-class _Encoded(NamedTuple):
-    """A listing's JSON as one view shows it, and what it is selected by."""
-
-    view: AddressView
-    protocol: str
-    game: str
-    text: bytes
-
-
 class GamesAPI:
     """
     The encoder of the list, which keeps each listing's JSON until that changes.
@@ -62,26 +52,11 @@ class GamesAPI:
         self._lobby = lobby
         self._protocols = protocols
         self._version = version
-        self._encoded: dict[int, _Encoded] = {}
-        self._ids_by_game: dict[str, set[int]] = {}
-        # The latest order of ids, with the version and the game that it is for.
-        self._order: tuple[object, Sequence[int]] = None, ()
-        for id in lobby.registry.ids():
-            self._changed(id, None, lobby.registry.get(id))
-        lobby.registry.subscribe(self._changed)
+        # For each id: the view that it was encoded for, its protocol, game and JSON.
+        self._encoded: dict[int, tuple[AddressView, str, str, bytes]] = {}
+        self._ids = lru_cache(1)(self._sort_ids)
+        lobby.registry.subscribe(lambda id, before, after: self._encoded.pop(id, None))
         lobby.subscribe_to_rules(self._encoded.clear)
-
-    def _changed(self, id: int, before: Listing | None, after: Listing | None) -> None:
-        self._encoded.pop(id, None)
-        if before and after and before.game == after.game:
-            return
-        decode, by_game = self._lobby.guard.decode, self._ids_by_game
-        if before:
-            by_game[game := _game_key(decode(before.game))].remove(id)
-            if not by_game[game]:
-                del by_game[game]
-        if after:
-            by_game.setdefault(_game_key(decode(after.game)), set()).add(id)
 
     def index(self, request: Request) -> bytes | Body:
         """Answer ``/api/games``."""
@@ -91,7 +66,7 @@ class GamesAPI:
         view = selection.view
         variant = repr((view.scope, view.contacted, selection.game, selection.protocol))
         # The tag is weak, because a long answer takes in changes as it is sent.
-        tag = f'W/"{self._version}-{zlib.crc32(variant.encode()):x}"'
+        tag = f'W/"{self._version():x}-{zlib.crc32(variant.encode()):x}"'
         if is_fresh(request, tag.encode()):
             return b""
         request.setHeader(b"content-type", b"application/json")
@@ -107,30 +82,26 @@ class GamesAPI:
 
     def document(self, selection: Selection) -> Body:
         """Yield one line, ``{"games": [...]}``, with the official games first."""
-        yield b'{"games": '
-        ids = self._ids(selection.game)
-        yield from json_array(self.encode(selection, id) for id in ids)
-        yield b"}\n"
-
-    def _ids(self, game: str | None) -> Sequence[int]:
-        registry = self._lobby.registry
-        if self._order[0] != (wanted := (str(self._version), game)):
-            ids = registry.ids() if game is None else self._ids_by_game.get(game, ())
-            ordered = sorted(sorted(ids), key=registry.is_official, reverse=True)
-            self._order = wanted, array("I", ordered)
-        return self._order[1]
+        ids = self._ids(self._version())
+        return json_document("games", (self.encode(selection, id) for id in ids))
 
     def encode(self, selection: Selection, id: int) -> bytes:
         """Return a listing's JSON, or nothing if it is gone or not selected."""
         view, encoded = selection.view, self._encoded.get(id)
-        if encoded is None or encoded.view is not view:
+        if encoded is None or encoded[0] is not view:
             listing = self._lobby.registry.get(id)
             if listing is None or (host := view.show(listing.host)) is None:
                 return b""
             game = describe(self._lobby, id, listing, str) | {"host": host}
             text = json.dumps(game).encode()
-            encoded = _Encoded(view, listing.protocol, game["game"], text)
+            encoded = view, listing.protocol, game["game"], text
             if len(text) <= _KEPT_BYTES:
                 self._encoded[id] = encoded
-        is_selected = selection.matches(encoded.protocol, encoded.game)
-        return encoded.text if is_selected else b""
+        _, protocol, title, text = encoded
+        return text if selection.matches(protocol, title) else b""
+
+    def _sort_ids(self, version: int) -> Sequence[int]:
+        """Order the ids. The list's *version* makes the cache miss after a change."""
+        registry = self._lobby.registry
+        ids = sorted(sorted(registry.ids()), key=registry.is_official, reverse=True)
+        return array("I", ids)

@@ -9,31 +9,25 @@ from gamelobby.text import display
 from gamelobby.web._errors import HTTPError
 from gamelobby.web._request import Body, Request
 
-# A long response is sent in pieces of about this size, one in each step.
-_PIECE_BYTES = 16 * 1024
-# A step also ends once this many items have been looked at.
-_ITEMS_IN_STEP = 48
-
 # This holds any game's name. A longer text could take milliseconds to normalise.
 _MAX_PARAMETER_BYTES = 1024
 
 
 class ListVersion:
-    """A word for the state of the list, as ``str`` gives it. It never comes twice."""
+    """A number that rises whenever the list, or the way it is shown, changes."""
 
     def __init__(self, lobby: Lobby) -> None:
         self._registry = lobby.registry
-        self._random = lobby.random
         # The registry's own version starts again with each run, and does not follow
         # the rules that blank a text.
-        self.renew()
-        lobby.subscribe_to_rules(self.renew)
+        self._offset = lobby.random.getrandbits(60)
+        lobby.subscribe_to_rules(self.advance)
 
-    def renew(self) -> None:
-        self._prefix = f"{self._random.getrandbits(32):08x}"
+    def advance(self) -> None:
+        self._offset += 1
 
-    def __str__(self) -> str:
-        return f"{self._prefix}-{self._registry.version}"
+    def __call__(self) -> int:
+        return self._offset + self._registry.version
 
 
 def content_policy(embedders: Sequence[str] = ()) -> str:
@@ -81,25 +75,24 @@ def to_json(request: Request, value: object) -> bytes:
 
 
 def json_array(items: Iterable[bytes]) -> Body:
-    """Join encoded items into an array, a piece at a time. Empty ones are left out."""
-    piece, separator, count = bytearray(b"["), b"", 0
+    """Join encoded items into an array. Empty ones are left out."""
+    yield b"["
+    separator = b""
     for item in items:
         if item:
-            piece += separator + item
-            separator = b", "
-        if (count := count + 1) == _ITEMS_IN_STEP or len(piece) >= _PIECE_BYTES:
-            yield bytes(piece) or None
-            piece, count = bytearray(), 0
-    yield bytes(piece) + b"]"
+            item, separator = separator + item, b", "
+        yield item
+    yield b"]"
 
 
 def json_listing(request: Request, name: str, items: Iterable[object]) -> Body:
     """Answer with ``{name: [items]}``."""
     request.setHeader(b"content-type", b"application/json")
+    return json_document(name, (json.dumps(item).encode() for item in items))
 
-    def body() -> Body:
-        yield b'{"%b": ' % name.encode()
-        yield from json_array(json.dumps(item).encode() for item in items)
-        yield b"}\n"
 
-    return body()
+def json_document(name: str, items: Iterable[bytes]) -> Body:
+    """Yield one line, ``{name: [items]}``, of items that are encoded already."""
+    yield b'{"%b": ' % name.encode()
+    yield from json_array(items)
+    yield b"}\n"

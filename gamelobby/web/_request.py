@@ -11,12 +11,15 @@ from twisted.web import server
 from twisted.web.http_headers import Headers
 
 from gamelobby._guard import UNIDENTIFIED, AddressView, Scope, Verdict, unmapped
+from gamelobby.tools import time_slice
 from gamelobby.web._connection import Connection, Steps
 
-# A long response. It yields bytes to send, a Deferred to wait for, or None merely
-# to end its turn. It is closed if the visitor goes away. Every connection may be
-# stalled in one at once, so it must hold little and yield pieces of about 16 KiB.
+# A long response. It yields a few bytes, None after a little work, or a Deferred to
+# wait for. It is closed if the visitor goes away. Every connection may be stalled in
+# one at once, so it must hold little.
 Body = Generator[bytes | Deferred[Any] | None, None, None]
+
+_PIECE_BYTES = 16 * 1024
 
 
 class Request(server.Request):
@@ -93,12 +96,19 @@ class Request(server.Request):
             self.channel.run(self._send(body))
 
     def _send(self, body: Body) -> Steps:
+        """Gather what *body* yields into pieces, and send one in each step."""
+        piece, is_over = bytearray(), time_slice(self.site.reactor)
         with closing(body):
-            for step in body:
-                if isinstance(step, bytes):
-                    self.write(step)
-                    step = None
-                yield step
+            for each in body:
+                if isinstance(each, bytes):
+                    piece += each
+                    each = None
+                if each or len(piece) >= _PIECE_BYTES or is_over():
+                    self.write(bytes(piece))
+                    piece.clear()
+                    yield each
+                    is_over = time_slice(self.site.reactor)
+        self.write(bytes(piece))
         self.finish()
 
     def registerProducer(self, producer: Any, streaming: bool) -> None:

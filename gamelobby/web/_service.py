@@ -48,7 +48,7 @@ class WebService(BasePart, MultiService):
         protocols: Collection[str],
         usual_port: int,
         flexible: bool,
-        site_settings: SiteSettings | None = None,
+        site_settings: SiteSettings,
     ) -> None:
         MultiService.__init__(self)
         self._downloads = downloads = Downloads(lobby)
@@ -56,14 +56,14 @@ class WebService(BasePart, MultiService):
         version = ListVersion(lobby)
         games = GamesAPI(lobby, protocols, version)
         self._events = EventsAPI(lobby, games, self._connections)
-        self.pages = pages = WebPages(lobby, site_settings or SiteSettings(), version)
-        pages.setServiceParent(self)
+        self.pages = pages = WebPages(lobby, site_settings, version)
+        pages.history.setServiceParent(self)
         self.monitoring = monitoring = Monitoring(lobby, parts)
         routes = {
             "": Route(pages.index),
             "api/events": Route(self._events.index, shared=True),
             "api/games": Route(games.index, shared=True),
-            "api/history": Route(pages.history, shared=True),
+            "api/history": Route(pages.history_json, shared=True),
             "api/levels": Route(downloads.index, shared=True),
             "api/why": Route(pages.why_json, for_all=True),
             "embed": Route(pages.embed),

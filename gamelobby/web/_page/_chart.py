@@ -46,13 +46,6 @@ def _path(values: dict[int, int], ceiling: int) -> str:
     return "".join(steps)
 
 
-def _short(number: int) -> str:
-    for size, letter in ((10**9, "G"), (10**6, "M"), (1000, "k")):
-        if number >= size:
-            return f"{number / size:g}{letter}"
-    return str(number)
-
-
 def chart(
     title: str, points: Iterable[Point], now: float, span: int, ahead: int = 0
 ) -> Chart:
@@ -81,7 +74,7 @@ def chart(
         )
     ]
     y_ticks = [
-        (BOTTOM - (BOTTOM - TOP) * n / 2, _short(ceiling * n // 2)) for n in range(3)
+        (BOTTOM - (BOTTOM - TOP) * n / 2, f"{ceiling * n // 2:,}") for n in range(3)
     ]
     return Chart(
         title,

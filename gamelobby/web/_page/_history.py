@@ -1,7 +1,7 @@
 """Player and server counts over time."""
 
-import sys
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from twisted.application.service import Service
@@ -37,8 +37,8 @@ class _Sample(NamedTuple):
     deadline: float
 
 
-def _saved_name(game_key: bytes) -> str:
-    return sys.intern(display(game_key))
+# This makes the samples share one copy of each game's name.
+_saved_name = lru_cache(256)(display)
 
 
 class History(Service):

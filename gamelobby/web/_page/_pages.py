@@ -2,17 +2,15 @@
 
 import zlib
 from collections.abc import Generator
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
-
-from twisted.application.service import MultiService
 
 from gamelobby._admin import describe, diagnose
 from gamelobby._guard import HOSTED, AddressView
 from gamelobby.levels import level_url
 from gamelobby.lobby import Lobby
 from gamelobby.text import display
-from gamelobby.tools import Bounded
 from gamelobby.web._errors import HTTPError
 from gamelobby.web._handlers import (
     ListVersion,
@@ -27,7 +25,7 @@ from gamelobby.web._page._lists import Lists
 from gamelobby.web._page._query import Query, text_key
 from gamelobby.web._page._rows import Rows
 from gamelobby.web._page._settings import SiteSettings
-from gamelobby.web._page._templates import shared_templates, start_html
+from gamelobby.web._page._templates import start_html, templates
 from gamelobby.web._request import Body, Request
 
 _LEVELS_SHOWN = 24
@@ -36,35 +34,27 @@ _RECENT_SHOWN = 12
 _CHARTS_KEPT = 32
 # The charts, the levels and the recent games may be this old on an open page.
 _SLOW_SECONDS = 30
-# An error page climbs at most this many folders to find the site's root.
-_DEEPEST_PATH = 16
 
 
-class WebPages(MultiService):
-    """
-    The pages that people read, as request handlers for the site to mount.
-
-    Its children keep the history and sort the list.
-    """
+class WebPages:
+    """The pages that people read, as request handlers for the site to mount."""
 
     def __init__(
         self, lobby: Lobby, settings: SiteSettings, version: ListVersion
     ) -> None:
-        MultiService.__init__(self)
         self._lobby = lobby
         self._settings = settings
         self._version = version
         rows = Rows(lobby)
-        self._history, self._lists = History(lobby, rows), Lists(lobby, rows, version)
-        self._history.setServiceParent(self)
-        self._lists.setServiceParent(self)
-        self._templates = shared_templates()
-        self._charts: Bounded[object, Chart] = Bounded(_CHARTS_KEPT)
+        self.history = History(lobby, rows)
+        self._lists = Lists(lobby, rows, version)
+        self._templates = templates()
+        self._chart = lru_cache(_CHARTS_KEPT)(self._make_chart)
 
     def reconfigure(self, settings: SiteSettings) -> None:
         self._settings = settings
         # A reload may also change who is trusted, and so vouched for.
-        self._version.renew()
+        self._version.advance()
 
     # The handlers
 
@@ -82,7 +72,7 @@ class WebPages(MultiService):
         """Answer ``/why``: what became of the games at the visitor's address."""
         start_html(request)
         diagnosis = diagnose(self._lobby, request.visitor)
-        return self._templates.stream("why.html", site=self._settings, **diagnosis)
+        return self._stream("why.html", **diagnosis)
 
     def why_json(self, request: Request) -> bytes:
         """Answer ``/api/why``."""
@@ -91,46 +81,45 @@ class WebPages(MultiService):
         diagnosis = diagnose(self._lobby, request.visitor)
         return to_json(request, {**diagnosis, "contact": self._settings.contact})
 
-    def history(self, request: Request) -> Body:
+    def history_json(self, request: Request) -> Body:
         """Answer ``/api/history``."""
         span, game = parameters(request, "range", "game")
         if (seconds := SPANS.get(display(span) or "day")) is None:
             raise HTTPError(400, f"range must be one of {', '.join(SPANS)}")
-        points = self._history.points(seconds, text_key(display(game)))
+        points = self.history.points(seconds, text_key(display(game)))
         return json_listing(request, "samples", (each._asdict() for each in points))
 
     def error(self, request: Request, message: str) -> bytes:
         """Return a page that explains the status which *request* has been given."""
         embedded = request.path == b"/embed"
         start_html(request, self._settings.embed if embedded else ())
-        # Links are relative, since a proxy may serve the site under a prefix.
-        depth = request.path.count(b"/") - 1
-        return self._templates.render(
-            "error.html",
+        page = self._templates["error.html"].render(
             site=self._settings,
-            root="../" * depth if depth <= _DEEPEST_PATH else "/",
+            # Links are relative, since a proxy may serve the site under a prefix.
+            root="../" * (request.path.count(b"/") - 1),
             embedded=embedded,
             code=request.code,
             message=message,
         )
+        return page.encode()
 
     # What goes into the pages
 
+    def _stream(self, template: str, **context: Any) -> Body:
+        """Render a page no sooner than it is sent."""
+        for text in self._templates[template].generate(context, site=self._settings):
+            yield text.encode()
+
     def _list_page(self, request: Request, template: str) -> bytes | Body:
         """Answer with a page of the list, unless the visitor has it as it is."""
-        lobby, query, view = self._lobby, Query.parse(request.args or {}), request.view
-        rooms = self._api("rooms")
+        lobby, rooms = self._lobby, self._api("rooms")
         if "rooms" in rooms:
             rooms["rooms"] = rooms["rooms"][:_ROOMS_SHOWN]
-        state = (
-            str(self._version),
-            self._lists.version(query, view),
-            rooms,
-            lobby.wall() // _SLOW_SECONDS,
-        )
+        state = self._version(), rooms, lobby.wall() // _SLOW_SECONDS
         if is_fresh(request, b'W/"%x"' % zlib.crc32(repr(state).encode())):
             return b""
-        return self._render(template, query, view, rooms)
+        query = Query.parse(request.args or {})
+        return self._render(template, query, request.view, rooms)
 
     def _render(
         self, template: str, query: Query, view: AddressView, rooms: dict[str, Any]
@@ -143,7 +132,6 @@ class WebPages(MultiService):
         is_framed = template == "embed.html"
         home = f"{lobby.site_url}/" if is_framed and lobby.site_url else "./"
         context = {
-            "site": self._settings,
             "query": query,
             "page": page,
             # Each is described only when its turn comes, and so as it is then.
@@ -153,8 +141,8 @@ class WebPages(MultiService):
             "play": f"{home}play/" if "play" in lobby.routes else None,
             "is_open": rooms.get("open", True),
         }
-        if template == "index.html":
-            context |= yield from self._below_the_list(query, home)
+        if not is_framed:
+            context |= yield from self._below_the_list(query)
             site_host = urlsplit(lobby.site_url).hostname if lobby.site_url else None
             own = lobby.registry.get(own_id)
             context |= {
@@ -164,7 +152,7 @@ class WebPages(MultiService):
                 "rooms": rooms.get("rooms"),
                 "draining": rooms.get("draining", False),
             }
-        yield from self._templates.stream(template, **context)
+        yield from self._stream(template, **context)
 
     def _describe(self, id: int, view: AddressView) -> dict[str, Any] | None:
         listing = self._lobby.registry.get(id)
@@ -176,15 +164,15 @@ class WebPages(MultiService):
         """Return what a part offers under ``/api/``, if one does."""
         return dict(self._lobby.apis.get(name, dict)())
 
-    def _below_the_list(
-        self, query: Query, home: str
-    ) -> Generator[None, None, dict[str, Any]]:
-        charts = []
+    def _below_the_list(self, query: Query) -> Generator[None, None, dict[str, Any]]:
+        charts, game = [], query.game_key
         for span in ("day", "week"):
-            charts.append(self._chart(span, query))
+            charts.append(
+                self._chart(self.history.version, span, game, query.zone or 0)
+            )
             yield None
         # A game that is still listed was last seen now.
-        now, game = int(self._lobby.wall()), query.game_key
+        now = int(self._lobby.wall())
         recent = [
             each
             for each in self._api("recent").get("games", ())
@@ -202,7 +190,7 @@ class WebPages(MultiService):
                     matches.append(level)
                 yield None
             levels = matches
-        folder = library.levels_url or f"{home}levels"
+        folder = library.levels_url or "./levels"
         return {
             "charts": charts,
             "recent": recent,
@@ -211,12 +199,7 @@ class WebPages(MultiService):
             "level_total": level_total,
         }
 
-    def _chart(self, span: str, query: Query) -> Chart:
-        key = (self._history.version, span, query.game_key, query.zone)
-        if key not in self._charts:
-            points = self._history.points(SPANS[span], query.game_key)
-            now, ahead = self._lobby.wall(), (query.zone or 0) * 60
-            self._charts.put(
-                key, chart(f"Last {span}", points, now, SPANS[span], ahead)
-            )
-        return self._charts[key]
+    def _make_chart(self, version: int, span: str, game: bytes, zone: int) -> Chart:
+        """Draw the history. Its *version* makes the cache miss after each sample."""
+        points = self.history.points(SPANS[span], game)
+        return chart(f"Last {span}", points, self._lobby.wall(), SPANS[span], zone * 60)

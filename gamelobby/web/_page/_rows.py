@@ -1,6 +1,7 @@
 """What the page sorts, searches and counts a listing by."""
 
 import heapq
+from collections import Counter
 from functools import lru_cache
 
 import attrs
@@ -24,6 +25,8 @@ class Row:
 
     It does not refer to the listing. Each heartbeat replaces that with an equal one,
     so the rows would soon hold a second copy of the list.
+
+    :ivar title: The name of its game, as it is shown.
     """
 
     id: int
@@ -34,6 +37,7 @@ class Row:
     name: bytes
     game: bytes
     status: bytes
+    title: str
     players: int
     is_full: bool
     verified: bool
@@ -65,6 +69,7 @@ class Rows:
             text_key(game["name"] or "Unnamed game"),
             _shared_key(game["game"]),
             _shared_key(game["status"]),
+            game["game"],
             listing.players,
             0 < listing.max_players <= listing.players,
             listing.verified,
@@ -87,13 +92,13 @@ class GameCount:
     """
     The servers and players of one game.
 
-    :ivar oldest: The id of its oldest listing, whose spelling of the game is shown.
+    :ivar title: Its name, as its oldest listing spells it.
     :ivar weight: Its rank among games. An origin's second listing adds only a half,
         its third a third, and so on, so many hosts outweigh one with many listings.
     """
 
     key: bytes
-    oldest: int
+    title: str
     servers: int = 0
     players: int = 0
     weight: float = 0
@@ -111,23 +116,22 @@ class Counts:
         self._rows = rows
         self.servers = self.players = 0
         self.games: dict[bytes, GameCount] = {}
-        self._servers_at: dict[str, int] = {}
-        self._unverified_players_at: dict[str, int] = {}
+        self._servers_at: Counter[str] = Counter()
+        self._unverified_players_at: Counter[str] = Counter()
 
     def add(self, row: Row) -> None:
         players, origin = row.players, row.origin
         if not row.verified:
-            counted = self._unverified_players_at.get(origin, 0)
-            room = max(0, _UNVOUCHED_PLAYERS - counted)
+            room = max(0, _UNVOUCHED_PLAYERS - self._unverified_players_at[origin])
             if players > room and not self._rows.is_vouched_for(row):
                 players = room
-            self._unverified_players_at[origin] = counted + players
-        self._servers_at[origin] = nth = self._servers_at.get(origin, 0) + 1
+            self._unverified_players_at[origin] += players
+        self._servers_at[origin] += 1
         if (game := self.games.get(row.game)) is None:
-            game = self.games[row.game] = GameCount(row.game, row.id)
+            game = self.games[row.game] = GameCount(row.game, row.title)
         game.servers += 1
         game.players += players
-        game.weight += 1 / nth
+        game.weight += 1 / self._servers_at[origin]
         self.servers += 1
         self.players += players
 

@@ -4,7 +4,6 @@ import sys
 import tracemalloc
 
 import pytest
-from twisted.internet.task import deferLater
 
 from gamelobby.web._page import _lists
 from tests.support import Connection, fill
@@ -26,18 +25,13 @@ def ask(net, server, paths):
     return connections
 
 
-def test_a_long_list_is_sorted_once_for_all_and_at_most_once_a_second(
-    net, server, monkeypatch
-):
+def test_a_list_is_sorted_once_for_all_until_it_changes(net, server, monkeypatch):
     sorts, sort_key = [], _lists._sort_key
     monkeypatch.setattr(_lists, "_sort_key", lambda *x: sorts.append(x) or sort_key(*x))
     for each in ask(net, server, ["/", "/?q=GAME&page=2", "/embed?free=1"]):
         assert each.response().body.count(b'<tr id="game-') == 50
     fill(server, 1, first=7, name=b"changed", players=1, max_players=8)
-    stale = Page(net, server)
-    assert stale.names[7] == "changed" and len(sorts) == 1
-    net.advance(1)
-    fresh = Page(net, server, If_None_Match=stale.response.headers["ETag"])
+    fresh = Page(net, server)
     assert fresh.names[0] == "changed" and len(sorts) == 2
 
 
@@ -76,17 +70,37 @@ def test_views_at_once_hold_no_copies_of_the_list(net, server):
     assert peak - received < 600 * 2805
 
 
-def test_nothing_is_kept_or_sorted_for_visitors_who_have_left(net, server, monkeypatch):
-    sorts, sort = [], _lists.Lists._sort
+def test_one_list_is_sorted_at_a_time_and_each_visitor_gets_their_own(
+    net, server, monkeypatch
+):
+    events, sort = [], _lists.Lists._sort
 
-    def slow(self, view, order):
-        sorts.append(order)
-        yield deferLater(net.host(), 1)
-        return (yield from sort(self, view, order))
+    def noted(self, view, order):
+        events.append("begin")
+        yield from sort(self, view, order)
+        events.append("end")
 
-    monkeypatch.setattr(_lists.Lists, "_sort", slow)
-    leavers = ask(net, server, ["/?sort=name", "/?sort=game", "/?sort=status"])
-    net.advance(0.5)
-    for each in leavers:
-        each.transport.abortConnection()
-    assert len(Page(net, server).names) == 50 and sorts == ["name", "players"]
+    monkeypatch.setattr(_lists.Lists, "_sort", noted)
+    rising, falling = ask(net, server, ["/?sort=name", "/?sort=-name"])
+    assert b">game 0<" in rising.response().body
+    assert b">game 99<" in falling.response().body
+    assert events == ["begin", "end"] * 2
+
+
+def test_a_sort_that_its_visitor_left_is_not_shown_to_the_next(
+    net, server, monkeypatch
+):
+    sort = _lists.Lists._sort
+
+    def abandoned(self, view, order):
+        monkeypatch.undo()
+        steps = sort(self, view, order)
+        yield next(steps)
+        leaver.transport.other.protocol.abort()
+        yield from steps
+
+    monkeypatch.setattr(_lists.Lists, "_sort", abandoned)
+    (leaver,) = ask(net, server, ["/"])
+    net.advance(60)
+    fill(server, 1, first=600, name=b"new", players=1, max_players=8)
+    assert leaver.closed and Page(net, server).names[0] == "new"
