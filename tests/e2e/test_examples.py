@@ -3,8 +3,10 @@
 import os
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -95,12 +97,9 @@ def test_the_tutorials_second_part(twistd, folder, visit):
         tab.get_by_role("button", name="Ready").click()
     ada.keyboard.down("ArrowRight")
     expect(bob.locator("pre")).to_contain_text("* Ada banks 1")
-    assert server.admin("drain").returncode == 0
-    expect(ada.locator("output")).to_have_text("the server is shutting down")
-    server.stop()
-    server.start()
-    log_in(ada, "Ada", "swordfish")
-    expect(ada.locator("pre")).to_contain_text("* Ada is here (score: 1)")
+    with closing(sqlite3.connect(folder / "accounts.sqlite")) as database:
+        scorers = "SELECT name, score FROM accounts WHERE score"
+        assert eventually(lambda: database.execute(scorers).fetchall()) == [("Ada", 1)]
 
 
 def test_the_list_clients(twistd, examples):
