@@ -4,7 +4,18 @@ import argparse
 import os
 import sys
 
-from benchmarks import cluster, downloads, lists, pages, potato, relay, rooms, scale
+from benchmarks import (
+    cluster,
+    downloads,
+    imports,
+    lists,
+    pages,
+    play,
+    potato,
+    relay,
+    rooms,
+    scale,
+)
 from benchmarks.harness import Run
 
 BENCHMARKS = {
@@ -15,6 +26,8 @@ BENCHMARKS = {
     "udp": rooms.over_udp,
     "websocket": rooms.over_websocket,
     "data": rooms.plain_data,
+    "play": play.first_state,
+    "imports": imports.start_up,
     "mixed": rooms.ping_under_load,
     "joins": relay.joins,
     "relay": relay.against_c,

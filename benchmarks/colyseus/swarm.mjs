@@ -33,7 +33,8 @@ class Swarm extends Room {
   }
 }
 
-const server = new Server({ transport: new WebSocketTransport(), greet: false });
+// It sends no pings, which could not be answered while the other server has its turn.
+const server = new Server({ transport: new WebSocketTransport({ pingInterval: 0 }), greet: false });
 server.define("game", Swarm);
 await server.listen(port, "127.0.0.1");
 console.log("ready");

@@ -2,9 +2,13 @@
 
 import json
 import signal
+import socket
 import subprocess
 import sys
 
+from benchmarks.harness import Run
+from benchmarks.players import WebSocketPlayers, serve
+from gamelobby.potato.racer import Controls, State
 from tests.e2e.process import BIN, Process, Redis, Twistd, cli, eventually
 from tests.support import program
 
@@ -116,3 +120,22 @@ def test_two_nodes_on_real_redis(twistd, keep, tmp_path):
     a.expect("Draining")
     assert join(a, "--count=12")["joined"] == 12
     assert b.log.count(", joined room") == 12
+
+
+def test_a_crowd_of_websockets_is_heard_and_its_cuts_are_noticed():
+    with Run(quick=True) as run:
+        server = serve(run, 64, "--potato-rate=20")
+        crowd = WebSocketPlayers(run, server, 64)
+        last = crowd.browsers.sockets[-1]
+
+        def speed():
+            crowd.send(63, Controls(1, 1, 0).encode())
+            heard = crowd.browsers.messages(0.05)
+            states = [data for sock, data in heard if sock is last and data[0] == 1]
+            return states and State.decode(states[-1][9:]).cars[0].speed
+
+        eventually(lambda: crowd.receive(0.1) >= 64)
+        eventually(speed)
+        last.shutdown(socket.SHUT_RDWR)
+        eventually(lambda: server.metric("potato_away_players") == 1, 5)
+        assert "Traceback" not in server.log

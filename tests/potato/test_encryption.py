@@ -56,9 +56,9 @@ def test_a_client_made_from_the_manuals_words_and_the_primitives(net, server):
     request = b'\0\x12{"type":"connect"}'
     head = b"\x80" + token + (1).to_bytes(8)
     chunk = b"\2\0\0\0\0\0\x14" + request
-    reply = raw.ask(head + AESGCM(ours).encrypt((1).to_bytes(12), chunk, head))[0]
+    reply = raw.ask(head + AESGCM(ours).encrypt(head[5:], chunk, None))[0]
     assert reply[:17] == b"\x81" + token + (2).to_bytes(8)
-    opened = AESGCM(theirs).decrypt((2).to_bytes(12), reply[17:], reply[:17])
+    opened = AESGCM(theirs).decrypt(reply[5:17], reply[17:], None)
     assert b'{"type":"accept","id":1,"nick":"Player"' in opened
 
 

@@ -1,5 +1,6 @@
 """The WebSocket's messages, its limits, and the files for browsers."""
 
+import itertools
 import random
 import struct
 import zlib
@@ -8,7 +9,12 @@ from unittest.mock import ANY
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from twisted.internet.task import Clock
+from twisted.internet.testing import StringTransport
+from websockets.frames import Frame, Opcode
 
+from benchmarks import browsers
+from gamelobby.potato._websocket._connection import Connection
 from tests.potato.arena import Arena, play
 from tests.potato.links import WebSocket
 from tests.support import get, metric, reasons, simulated
@@ -291,3 +297,29 @@ def test_what_is_not_served_of_a_worlds_folder(net, pages):
 
 def test_a_world_without_pages_has_no_play(net, server):
     assert get(net, server, "/play/").status == 404
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from([0, 1, 125, 126, 600]), st.booleans()), max_size=6
+    ),
+    st.lists(st.integers(1, 140), min_size=1),
+)
+def test_messages_are_whole_however_the_bytes_are_cut(shapes, cuts):
+    stream, sent, heard = b"", [], []
+    for size, in_fragments in shapes:
+        # Its bytes look like short frames, should the parser lose its place.
+        sent.append(data := (b"\x82\x80" * 300)[:size])
+        if in_fragments:
+            stream += Frame(Opcode.BINARY, b"", fin=False).serialize(mask=True)
+        kind = Opcode.CONT if in_fragments else Opcode.BINARY
+        stream += browsers.frame(data, kind)
+    connection = Connection(Clock())
+    connection.makeConnection(StringTransport())
+    connection.on_message = heard.append
+    for cut in itertools.cycle(cuts):
+        connection.dataReceived(stream[:cut])
+        if not (stream := stream[cut:]):
+            break
+    assert heard == sent

@@ -10,13 +10,12 @@ from gamelobby.potato._session._wire import (
     COUNTER,
     FROM_CLIENT,
     FROM_SERVER,
+    NONCE,
     SEALED,
     TOKEN_BYTES,
 )
 
 _KEY_BYTES = 16
-# A nonce is the datagram's counter, after these zeros.
-_PADDING = bytes(4)
 # A datagram is still taken after this many later ones have overtaken it.
 _WINDOW = 128
 _WINDOW_MASK = 2**_WINDOW - 1
@@ -51,9 +50,8 @@ class Cipher:
     def seal(self, payload: bytes) -> bytes:
         """Return the next datagram."""
         self._sent += 1
-        counter = self._sent.to_bytes(8)
-        head = self._head + counter
-        return head + self._encrypt(_PADDING + counter, payload, head)
+        head = self._head + self._sent.to_bytes(8)
+        return head + self._encrypt(head[NONCE], payload, None)
 
     def open(self, datagram: bytes) -> bytes | None:
         """
@@ -61,14 +59,11 @@ class Cipher:
 
         :raises MalformedDatagram: If it is forged or altered.
         """
-        counter = datagram[COUNTER]
         try:
-            payload = self._decrypt(
-                _PADDING + counter, datagram[SEALED:], datagram[:SEALED]
-            )
+            payload = self._decrypt(datagram[NONCE], datagram[SEALED:], None)
         except InvalidTag:
             raise MalformedDatagram("its seal is broken") from None
-        ahead = int.from_bytes(counter) - self._highest
+        ahead = int.from_bytes(datagram[COUNTER]) - self._highest
         if ahead > 0:
             self._highest += ahead
             kept = self._taken << ahead if ahead < _WINDOW else 0

@@ -22,6 +22,7 @@ from gamelobby.potato._session._wire import (
     CHALLENGE,
     FROM_CLIENT,
     FROM_SERVER,
+    TOKEN,
     WELCOME,
 )
 
@@ -99,5 +100,7 @@ class ClientHandshake:
         """Return the keys, if the welcome's sender has our secret."""
         salt, proof = _fields(_WELCOME, welcome)
         cipher = Cipher(self._secret, salt, FROM_CLIENT)
+        if proof[: TOKEN.stop] != bytes([FROM_SERVER]) + cipher.token:
+            raise MalformedDatagram("its token is wrong")
         cipher.open(proof)
         return cipher

@@ -16,6 +16,8 @@ from gamelobby.errors import MalformedDatagram
 FROM_CLIENT, FROM_SERVER, UNKNOWN_TOKEN, CHALLENGE, ANSWER, WELCOME = range(0x80, 0x86)
 TOKEN_BYTES = 8
 TOKEN, COUNTER = slice(1, 9), slice(9, 17)
+# The nonce is the counter, after as much of the token as makes up twelve bytes.
+NONCE = slice(5, 17)
 # Where the sealed part begins, and what a datagram has besides its chunks.
 SEALED = COUNTER.stop
 OVERHEAD = SEALED + 16

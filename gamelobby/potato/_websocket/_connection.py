@@ -26,6 +26,8 @@ _CLOSING_SECONDS = 5
 # These are looked up for every frame, and an enum's members are slow to find.
 _BINARY, _TEXT = Opcode.BINARY, Opcode.TEXT
 _DATA = (_BINARY, _TEXT, Opcode.CONT)
+# The length of a client's whole binary frame of under 126 bytes, by its first two.
+_SHORT_SIZES = {bytes([0x82, 0x80 | size]): 6 + size for size in range(126)}
 
 
 class Connection(Protocol):
@@ -48,10 +50,11 @@ class Connection(Protocol):
         self._websocket = ServerProtocol(state=State.OPEN, max_size=MAX_RECORD)
         self._unparsed = self._fragments = b""
         self._limit = RateLimit(clock, _FRAMES_A_SECOND, _FRAMES_AT_ONCE)
-        self._uncharged = 0
+        # The bytes that the parser has been given, and has made no frame of.
+        self._in_parser = self._uncharged = 0
         self._resting: IDelayedCall | None = None
         self._aborting: IDelayedCall | None = None
-        self._held = self._closed = False
+        self._held = self._closed = self._is_fragmented = False
 
     def connectionMade(self) -> None:
         self.stream = Stream(self.transport)
@@ -118,19 +121,33 @@ class Connection(Protocol):
     def dataReceived(self, data: bytes) -> None:
         data = self._unparsed + data
         while data and not (self._held or self._resting):
-            self._parse(data[:_SLICE_BYTES])
-            data = b"" if self._websocket.eof_sent else data[_SLICE_BYTES:]
+            # Nearly all traffic is short, whole, binary frames. They are taken here,
+            # for a quarter of what the general parser costs.
+            end = _SHORT_SIZES.get(data[:2], 0)
+            if 0 < end <= len(data) and not (self._in_parser or self._is_fragmented):
+                self._uncharged += 1
+                self.on_message(_unmasked(data[6:end], data[2:6]))
+            else:
+                end = self._parse(data)
+            data = data[end:]
+            if self._uncharged >= _BATCH:
+                self._charge()
         if data or self._unparsed:
             self._unparsed = data
             self.stream.pause(bool(data))
 
-    def _parse(self, data: bytes) -> None:
+    def _parse(self, unparsed: bytes) -> int:
+        """Parse a slice of *unparsed*. Return how many bytes are done with."""
         websocket = self._websocket
-        websocket.receive_data(data)
+        websocket.receive_data(data := unparsed[:_SLICE_BYTES])
+        self._in_parser += len(data)
         frames: list[Any] = websocket.events_received()
         for frame in frames:
+            # A client's frame has a head of six bytes, or eight with a long length.
+            self._in_parser -= len(frame.data) + (6 if len(frame.data) < 126 else 8)
             if frame.opcode in _DATA:
                 self._fragments += frame.data
+                self._is_fragmented = not frame.fin
                 if frame.fin:
                     message, self._fragments = self._fragments, b""
                     self.on_message(message)
@@ -144,14 +161,22 @@ class Connection(Protocol):
             # These are pongs, which must not pile up for a client that never reads.
             websocket.data_to_send() if self.stream.backed_up else self._write()
         self._uncharged += len(frames)
-        if self._uncharged >= _BATCH and not self._resting:
-            self._limit.spend(amount=self._uncharged)
-            self._uncharged = 0
-            if wait := self._limit.wait():
-                # A flood on a connection that is closing is not worth reading.
-                wait = _CLOSING_SECONDS if self._closed else wait
-                self._resting = self._clock.callLater(wait, self._rested)
+        return len(unparsed if websocket.eof_sent else data)
+
+    def _charge(self) -> None:
+        """Count the latest frames against the limit, and rest if that is spent."""
+        self._limit.spend(amount=self._uncharged)
+        self._uncharged = 0
+        if (wait := self._limit.wait()) and not self._resting:
+            # A flood on a connection that is closing is not worth reading.
+            wait = _CLOSING_SECONDS if self._closed else wait
+            self._resting = self._clock.callLater(wait, self._rested)
 
     def _rested(self) -> None:
         self._resting = None
         self.dataReceived(b"")
+
+
+def _unmasked(data: bytes, mask: bytes) -> bytes:
+    size = len(data)
+    return (int.from_bytes(data) ^ int.from_bytes((mask * 32)[:size])).to_bytes(size)
