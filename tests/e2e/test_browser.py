@@ -19,6 +19,11 @@ LOCAL = r"https?://(127\.0\.0\.1|localhost):"
 NASTY = b"<img src=x onerror=a()>\x1b"
 MANUAL = Path(__file__).parents[2] / "docs" / "page.rst"
 PHONE = {"viewport": {"width": 360, "height": 700}, "has_touch": True}
+# The page waits a second between its requests, which the tests need not sit through.
+HURRY = """{
+  const wait = setTimeout;
+  setTimeout = (then, ms) => wait(then, ms === 1000 ? 200 : ms);
+}"""
 
 browser = chromium.browser
 
@@ -90,7 +95,7 @@ def crowd(host, announce):
 def visit(browser, server):
     contexts, errors = [], []
 
-    def visit(url=None, prepare=lambda page: None, **options):
+    def visit(url=None, prepare=lambda page: page.add_init_script(HURRY), **options):
         permissions = ["clipboard-read", "clipboard-write"]
         contexts.append(browser.new_context(permissions=permissions, **options))
         page = contexts[-1].new_page()

@@ -187,6 +187,13 @@ def test_play_is_offered_for_the_game_and_each_room_that_would_take_a_player(net
     assert play_links(page) == [] and "Closing" in page.text
 
 
+def test_rooms_that_can_be_entered_come_first(net):
+    game = Hosted(in_browser=True)
+    game.state["rooms"].reverse()
+    page = Page(net, net.serve("--no-potato", plugins=[game]))
+    assert page.find('id="room-(.*?)"') == ["1", "3", "2"]
+
+
 def test_a_game_with_no_page_shows_its_address_and_codes_to_copy(net):
     options = "--no-potato", "--site-url=https://example.org", "--ogc-port=1234"
     page = Page(net, net.serve(*options, plugins=[Hosted(in_browser=False)]))
