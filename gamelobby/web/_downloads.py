@@ -50,8 +50,7 @@ class Downloads(LevelResource):
             self.active -= 1
             self.ended.add(request.sentLength)
 
-        ended = request.notifyFinish().addErrback(lambda _: None)
         super().send(request, level, start, end)
         request.drop_head()
         self.active += 1
-        ended.addCallback(count)
+        request.notifyFinish().addBoth(count)

@@ -1,6 +1,8 @@
 """``/healthz`` and ``/metrics``. No label is ever a stranger's text."""
 
 from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import Any, cast
 
 import attrs
 from prometheus_client import Metric, ProcessCollector, generate_latest
@@ -15,6 +17,18 @@ from gamelobby.web._handlers import to_json
 from gamelobby.web._request import Request
 
 _OUTGOING = ("sent", "unsent")
+
+
+def _family(kind: Any, name: str, text: str, values: Any, *labels: str) -> Metric:
+    """Make a metric from one number, or from a number for each tuple of *labels*."""
+    family = kind(f"gamelobby_{name}", text, labels=labels)
+    for key, value in values.items() if labels else [((), values)]:
+        family.add_metric(key, value)
+    return cast(Metric, family)
+
+
+gauge = partial(_family, GaugeMetricFamily)
+counter = partial(_family, CounterMetricFamily)
 
 
 class Monitoring:
@@ -37,12 +51,15 @@ class Monitoring:
         return generate_latest(self)
 
     def collect(self) -> Iterable[Metric]:
-        build = GaugeMetricFamily(
-            "gamelobby_build_info", "Always 1; see the label.", labels=["version"]
-        )
-        build.add_metric([__version__], 1)
-        yield build
-        yield from self._lists()
+        lobby, registry = self._lobby, self._lobby.registry
+        protocols = sorted({*lobby.listeners, *registry.counts})
+        listings = {(x,): registry.counts[x] for x in protocols}
+        build, refusals = {(__version__,): 1}, lobby.guard.refusals.counts
+        yield gauge("build_info", "Always 1; see the label.", build, "version")
+        yield gauge("listings", "Games listed.", listings, "protocol")
+        yield gauge("listed_players", "Players in listed games.", registry.players)
+        yield gauge("bans", "Ranges banned.", len(lobby.guard.bans))
+        yield counter("refusals", "Things refused.", refusals, "protocol", "reason")
         yield from self._traffic()
         for part in self._parts.values():
             for metric in part.metrics():
@@ -52,47 +69,17 @@ class Monitoring:
                 yield metric
         yield from self._process.collect()
 
-    def _lists(self) -> Iterable[Metric]:
-        lobby = self._lobby
-        listings = GaugeMetricFamily(
-            "gamelobby_listings", "Games listed.", labels=["protocol"]
-        )
-        for protocol in sorted({*lobby.listeners, *lobby.registry.counts}):
-            listings.add_metric([protocol], lobby.registry.counts[protocol])
-        yield listings
-        yield GaugeMetricFamily(
-            "gamelobby_listed_players",
-            "Players in listed games.",
-            lobby.registry.players,
-        )
-        yield GaugeMetricFamily(
-            "gamelobby_bans", "Ranges banned.", len(lobby.guard.bans)
-        )
-        refusals = CounterMetricFamily(
-            "gamelobby_refusals", "Things refused.", labels=["protocol", "reason"]
-        )
-        for labels, count in sorted(lobby.guard.refusals.counts.items()):
-            refusals.add_metric(labels, count)
-        yield refusals
-
     def _traffic(self) -> Iterable[Metric]:
-        labels = ["protocol", "direction", "outcome"]
-        datagrams = CounterMetricFamily(
-            "gamelobby_datagrams", "UDP datagrams.", labels=labels
-        )
-        size = CounterMetricFamily(
-            "gamelobby_datagram_bytes", "UDP payload.", labels=labels
-        )
-        withheld = CounterMetricFamily(
-            "gamelobby_withheld_bytes",
-            "List bytes held back by budgets.",
-            labels=labels[:1],
-        )
+        counts, sizes, withheld = {}, {}, {}
         for name, traffic in self._lobby.guard.traffic.items():
             tallies = attrs.asdict(traffic, recurse=False)
-            withheld.add_metric([name], tallies.pop("withheld").bytes)
+            withheld[name,] = tallies.pop("withheld").bytes
             for outcome, tally in tallies.items():
-                values = [name, "out" if outcome in _OUTGOING else "in", outcome]
-                datagrams.add_metric(values, tally.count)
-                size.add_metric(values, tally.bytes)
-        return datagrams, size, withheld
+                key = name, "out" if outcome in _OUTGOING else "in", outcome
+                counts[key], sizes[key] = tally.count, tally.bytes
+        labels = "protocol", "direction", "outcome"
+        yield counter("datagrams", "UDP datagrams.", counts, *labels)
+        yield counter("datagram_bytes", "UDP payload.", sizes, *labels)
+        yield counter(
+            "withheld_bytes", "List bytes held back by budgets.", withheld, "protocol"
+        )

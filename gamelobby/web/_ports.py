@@ -26,12 +26,7 @@ class Ports:
     :param certificate: What ``--http-tls-port`` presents, if there is such a port.
     """
 
-    def __init__(
-        self,
-        sockets: Sockets,
-        site: Site,
-        certificate: Certificate | None,
-    ) -> None:
+    def __init__(self, sockets: Sockets, site: Site, certificate: Certificate | None):
         self._certificate = certificate
         self._sockets = sockets
         self._site = site
@@ -46,10 +41,11 @@ class Ports:
 
         :param flexible: Whether another port will do if *usual_port* is taken.
         """
-        endpoints = [(x, self._parse(x)) for x in settings.endpoint]
         if settings.port is not None:
             self._listen_on_port(settings.port, self._site, "http")
-        elif not any(endpoint for _, endpoint in endpoints):
+        for description in settings.endpoint:
+            self._listen_on_endpoint(description)
+        if not self._ports:
             try:
                 self._listen_on_port(usual_port, self._site, "http")
             except ConfigError:
@@ -59,9 +55,6 @@ class Ports:
         if self._certificate and settings.tls_port is not None:
             factory = secured(self._site, self._certificate)
             self._listen_on_port(settings.tls_port, factory, "https")
-        for description, endpoint in endpoints:
-            if endpoint:
-                self._listen_on_endpoint(description, endpoint)
         plain = (x.getHost() for x, kind in self._ports.items() if kind == "http")
         return next((each.port for each in plain if hasattr(each, "port")), None)
 
@@ -84,23 +77,17 @@ class Ports:
     def _listen_on_port(self, number: int, factory: Any, kind: str) -> None:
         self._ports |= dict.fromkeys(self._sockets.tcp(kind, number, factory), kind)
 
-    def _parse(self, description: str) -> Any:
+    def _listen_on_endpoint(self, description: str) -> None:
         try:
-            return self._sockets.endpoint(description)
+            if (endpoint := self._sockets.endpoint(description)) is None:
+                return
+            outcome: list[Any] = []
+            endpoint.listen(self._site).addBoth(outcome.append)
+            if not outcome:
+                raise ValueError("it does not listen at once")
+            if isinstance(outcome[0], Failure):
+                outcome[0].raiseException()
         except Exception as error:  # Each kind of endpoint has errors of its own.
-            raise _cannot_listen(description, error) from None
-
-    def _listen_on_endpoint(self, description: str, endpoint: Any) -> None:
-        outcome: list[Any] = []
-        listening = maybeDeferred(endpoint.listen, self._site)
-        listening.addBoth(outcome.append)
-        if not outcome:
-            raise _cannot_listen(description, "it does not listen at once")
-        if isinstance(outcome[0], Failure):
-            raise _cannot_listen(description, outcome[0].getErrorMessage())
+            raise ConfigError(f"http cannot listen on {description}: {error}") from None
         prefix = description.lower().partition(":")[0]
         self._ports[outcome[0]] = _ENDPOINT_KINDS.get(prefix, "http")
-
-
-def _cannot_listen(description: str, why: object) -> ConfigError:
-    return ConfigError(f"http cannot listen on {description}: {why}")

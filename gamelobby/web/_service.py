@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 from prometheus_client import Metric
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from twisted.application.service import MultiService
 from twisted.internet.defer import Deferred, gatherResults
 
@@ -18,7 +17,7 @@ from gamelobby.web._downloads import Downloads
 from gamelobby.web._events import EventsAPI
 from gamelobby.web._games import GamesAPI
 from gamelobby.web._handlers import ListVersion, parameters, to_json
-from gamelobby.web._monitoring import Monitoring
+from gamelobby.web._monitoring import Monitoring, counter, gauge
 from gamelobby.web._page import STATIC_FILES, SiteSettings, WebPages, static
 from gamelobby.web._ports import Ports
 from gamelobby.web._request import Request
@@ -104,19 +103,12 @@ class WebService(BasePart, MultiService):
 
     def metrics(self) -> Iterable[Metric]:
         downloads = self._downloads
-        gauges = {
-            "http_connections": ("Open connections.", len(self._connections)),
-            "http_event_streams": ("Open event streams.", len(self._events.streams)),
-            "active_downloads": ("Level downloads under way.", downloads.active),
-        }
-        for name, (text, value) in gauges.items():
-            yield GaugeMetricFamily(f"gamelobby_{name}", text, value)
-        yield CounterMetricFamily(
-            "gamelobby_downloads", "Downloads ended.", downloads.ended.count
-        )
-        yield CounterMetricFamily(
-            "gamelobby_download_bytes", "Their bytes.", downloads.ended.bytes
-        )
+        streams = self._events.streams
+        yield gauge("http_connections", "Open connections.", len(self._connections))
+        yield gauge("http_event_streams", "Open event streams.", len(streams))
+        yield gauge("active_downloads", "Level downloads under way.", downloads.active)
+        yield counter("downloads", "Downloads ended.", downloads.ended.count)
+        yield counter("download_bytes", "Their bytes.", downloads.ended.bytes)
 
     def reconfigure(self, settings: HTTPSettings) -> None:
         self._connections.reconfigure(settings)

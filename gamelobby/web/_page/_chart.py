@@ -3,8 +3,7 @@
 import math
 from collections.abc import Iterable
 from datetime import UTC, datetime
-
-import attrs
+from typing import NamedTuple
 
 from gamelobby.web._page._history import DAY, Point
 
@@ -15,8 +14,7 @@ LEFT, RIGHT, TOP, BOTTOM = 48, 468, 10, 130
 _BUCKETS = 144
 
 
-@attrs.frozen
-class Chart:
+class Chart(NamedTuple):
     """Two lines as SVG paths, their peaks, and each axis's places and labels."""
 
     title: str
@@ -76,11 +74,5 @@ def chart(
     y_ticks = [
         (BOTTOM - (BOTTOM - TOP) * n / 2, f"{ceiling * n // 2:,}") for n in range(3)
     ]
-    return Chart(
-        title,
-        _path(players, ceiling),
-        _path(servers, ceiling),
-        *peaks,
-        x_ticks,
-        y_ticks,
-    )
+    lines = _path(players, ceiling), _path(servers, ceiling)
+    return Chart(title, *lines, *peaks, x_ticks, y_ticks)

@@ -28,6 +28,8 @@ class Totals(NamedTuple):
     """
     The counts of all that a visitor may see, whatever the search.
 
+    A slow reader keeps these for long, so they do not refer to the whole list.
+
     :ivar protocols: The number of protocols by which games have been announced.
     :ivar menu: The key, name and number of servers of each game that can be chosen.
     :ivar unoffered: The number of games for which the menu has no room.

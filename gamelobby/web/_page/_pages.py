@@ -112,10 +112,10 @@ class WebPages:
 
     def _list_page(self, request: Request, template: str) -> bytes | Body:
         """Answer with a page of the list, unless the visitor has it as it is."""
-        lobby, rooms = self._lobby, self._api("rooms")
+        rooms = self._api("rooms")
         if "rooms" in rooms:
             rooms["rooms"] = rooms["rooms"][:_ROOMS_SHOWN]
-        state = self._version(), rooms, lobby.wall() // _SLOW_SECONDS
+        state = self._version(), rooms, self._lobby.wall() // _SLOW_SECONDS
         if is_fresh(request, b'W/"%x"' % zlib.crc32(repr(state).encode())):
             return b""
         query = Query.parse(request.args or {})
@@ -165,11 +165,9 @@ class WebPages:
         return dict(self._lobby.apis.get(name, dict)())
 
     def _below_the_list(self, query: Query) -> Generator[None, None, dict[str, Any]]:
-        charts, game = [], query.game_key
+        charts, game, zone = [], query.game_key, query.zone or 0
         for span in ("day", "week"):
-            charts.append(
-                self._chart(self.history.version, span, game, query.zone or 0)
-            )
+            charts.append(self._chart(self.history.version, span, game, zone))
             yield None
         # A game that is still listed was last seen now.
         now = int(self._lobby.wall())
