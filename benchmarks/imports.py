@@ -10,6 +10,7 @@ from tests.e2e.process import BIN
 _COMMANDS = {
     "gamelobby --version": [BIN / "gamelobby", "--version"],
     "Importing the Python client": [sys.executable, "-c", "import gamelobby.potato"],
+    "Of which Twisted's own": [sys.executable, "-c", "import twisted.internet.task"],
 }
 
 
