@@ -96,18 +96,20 @@ class Request(server.Request):
             self.channel.run(self._send(body))
 
     def _send(self, body: Body) -> Steps:
-        """Gather what *body* yields into pieces, and send one in each step."""
+        """Send *body* in pieces. A step ends with a piece, or when its time is up."""
         piece, is_over = bytearray(), time_slice(self.site.reactor)
         with closing(body):
             for each in body:
                 if isinstance(each, bytes):
                     piece += each
                     each = None
-                if each or len(piece) >= _PIECE_BYTES or is_over():
+                if each or len(piece) >= _PIECE_BYTES:
                     self.write(bytes(piece))
                     piece.clear()
-                    yield each
-                    is_over = time_slice(self.site.reactor)
+                elif not is_over():
+                    continue
+                yield each
+                is_over = time_slice(self.site.reactor)
         self.write(bytes(piece))
         self.finish()
 

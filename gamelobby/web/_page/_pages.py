@@ -107,8 +107,9 @@ class WebPages:
 
     def _stream(self, template: str, **context: Any) -> Body:
         """Render a page no sooner than it is sent."""
-        for text in self._templates[template].generate(context, site=self._settings):
-            yield text.encode()
+        stream = self._templates[template].stream(context, site=self._settings)
+        stream.enable_buffering(50)  # A row of the list has about this many pieces.
+        return (text.encode() for text in stream)
 
     def _list_page(self, request: Request, template: str) -> bytes | Body:
         """Answer with a page of the list, unless the visitor has it as it is."""

@@ -118,6 +118,18 @@ def test_public_rooms_are_shown_and_private_ones_are_not(net):
     assert room["code"] in page.html and secret not in page.html
 
 
+def test_a_game_whose_only_free_seats_are_private_shows_as_full(net):
+    server = net.serve("--potato-rooms=2", "--potato-max-players=2")
+    net.join(server, "Ada", room=NEW_PRIVATE_ROOM)
+    net.join(server, "Bob")
+    assert Page(net, server, "/?free=1").names == ["gamelobby"]
+    net.join(server, "Cy")
+    net.advance(2)
+    page = Page(net, server)
+    assert "Full just now" in page.text and " 3 / 3 " in page.text
+    assert play_links(page) == [] and Page(net, server, "/?free=1").names == []
+
+
 def test_a_plugins_own_rooms_are_not_taken_for_potatos(net):
     class Chat:
         name, title, settings = "chat", "Chat", PartSettings
