@@ -6,7 +6,7 @@ from typing import Any
 from twisted.internet.interfaces import IDelayedCall, IReactorTime
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
-from websockets.frames import Frame, Opcode
+from websockets.frames import Opcode
 from websockets.protocol import State
 from websockets.server import ServerProtocol
 
@@ -23,9 +23,7 @@ _SLICE_BYTES = 512
 # How long a connection that is closing may take to send what is left.
 _CLOSING_SECONDS = 5
 
-# These are looked up for every frame, and an enum's members are slow to find.
-_BINARY, _TEXT = Opcode.BINARY, Opcode.TEXT
-_DATA = (_BINARY, _TEXT, Opcode.CONT)
+_DATA = (Opcode.BINARY, Opcode.TEXT, Opcode.CONT)
 # The length of a client's whole binary frame of under 126 bytes, by its first two.
 _SHORT_SIZES = {bytes([0x82, 0x80 | size]): 6 + size for size in range(126)}
 
@@ -68,15 +66,9 @@ class Connection(Protocol):
     # Sending
 
     def send(self, messages: Iterable[bytes]) -> None:
-        """Send messages in one write. Those that are JSON go as text."""
+        """Send messages in one write."""
         if not self._closed:
-            frames = [
-                Frame(_TEXT if data[:1] == b"{" else _BINARY, data).serialize(
-                    mask=False
-                )
-                for data in messages
-            ]
-            self.stream.write(b"".join(frames))
+            self.stream.write(b"".join(map(_framed, messages)))
 
     def ping(self, data: bytes) -> None:
         if not self._closed:
@@ -175,6 +167,13 @@ class Connection(Protocol):
     def _rested(self) -> None:
         self._resting = None
         self.dataReceived(b"")
+
+
+def _framed(data: bytes) -> bytes:
+    """Return the frame for a message of under 64 KiB. JSON goes as text."""
+    first, size = b"\x81" if data[:1] == b"{" else b"\x82", len(data)
+    length = size.to_bytes() if size < 126 else b"\x7e" + size.to_bytes(2)
+    return first + length + data
 
 
 def _unmasked(data: bytes, mask: bytes) -> bytes:

@@ -244,10 +244,10 @@ class WebSocketLinks:
 
     def _hear(self, link: WebSocketLink, connection: Connection, data: bytes) -> None:
         try:
-            self._server.count_message(link.peer)
             if data and data[0] == INPUT and link.received:
                 link.on_input(data[1:], 1)
                 return
+            self._server.count_message(link.peer)
             match records.decode(data):
                 case records.Ack(received) if link.received:
                     link.acknowledge(received)
