@@ -132,20 +132,23 @@ class Lists:
     def _sort(self, view: AddressView, sort: str) -> Iterator[None]:
         lobby, version = self._lobby, self._version()
         counts, protocols = Counts(self._rows), set()
-        rows: list[tuple[Any, int, Row]] = []
+        # The garbage collector need not follow tuples that hold only plain values.
+        order: list[tuple[Any, int]] = []
         key, newest = _sort_key(sort.removeprefix("-"), view), 0
         for id in lobby.registry.ids():
             if (row := self._rows.get(id)) and view.show(row.host):
                 counts.add(row)
                 if row.host != HOSTED:
                     protocols.add(row.protocol)
-                insort(rows, (key(row), id, row))
+                insort(order, (key(row), id))
                 newest = max(newest, id)
             yield None
 
         official, usual, surplus = array("I"), array("I"), array("I")
         places: Counter[str] = Counter()
-        for _, id, row in reversed(rows) if sort.startswith("-") else rows:
+        for _, id in reversed(order) if sort.startswith("-") else order:
+            if (row := self._rows.get(id)) is None:
+                continue
             places[row.origin] += 1
             is_surplus = sort == "players" and places[row.origin] > _UNVOUCHED_PLACES
             if lobby.registry.is_official(id):
