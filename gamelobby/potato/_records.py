@@ -169,7 +169,7 @@ def encode_state(time: float, view: bytes) -> bytes:
         raise ValueError(f"a view has {len(view)} bytes, and may have {MAX_VIEW}")
     state = STATE_HEAD.pack(STATE, time) + view
     if len(state) > MAX_PIECE:
-        deflated = STATE_HEAD.pack(DEFLATED_STATE, time) + zlib.compress(view, 1)
+        deflated = STATE_HEAD.pack(DEFLATED_STATE, time) + _deflate(view)
         if len(state) > MAX_STATE or _pieces(deflated) < _pieces(state):
             state = deflated
     if len(state) > MAX_STATE:
@@ -178,6 +178,12 @@ def encode_state(time: float, view: bytes) -> bytes:
             f"a view has {size} bytes when deflated, and may have {MAX_SENT_VIEW}"
         )
     return state
+
+
+def _deflate(view: bytes) -> bytes:
+    # zlib's usual tables take longer to clear than a view takes to deflate.
+    deflater = zlib.compressobj(level=1, wbits=13, memLevel=5)
+    return deflater.compress(view) + deflater.flush()
 
 
 def _pieces(state: bytes) -> int:

@@ -2,7 +2,6 @@
 
 import itertools
 import pydoc
-import zlib
 
 import pytest
 from twisted.internet.defer import Deferred, gatherResults
@@ -10,6 +9,7 @@ from twisted.internet.task import deferLater
 
 from gamelobby import potato
 from gamelobby.errors import ConfigError, Disconnected, GamelobbyError, Refused
+from gamelobby.potato import _records as records
 from tests.potato.arena import ArenaSettings, health, play
 from tests.potato.links import RELIABLE, RawSession, WebSocket, join
 from tests.potato.raw import CONNECT, Raw, frame
@@ -113,8 +113,8 @@ def test_a_large_view_is_deflated_once_for_all_and_fits_a_datagram(net, monkeypa
     players = [play(net, server) for _ in range(4)]
     things = [{"id": n, "x": n * 7.5, "kind": "bullet"} for n in range(100)]
     server.rooms[0].match.extra = {"things": things}
-    calls, sent, compress = [], [], zlib.compress
-    monkeypatch.setattr(zlib, "compress", lambda *a: calls.append(1) or compress(*a))
+    calls, sent, compress = [], [], records._deflate
+    monkeypatch.setattr(records, "_deflate", lambda *a: calls.append(1) or compress(*a))
     net.intercept = lambda d: d.source[0] == server.address and sent.append(d)
     net.advance(1)
     assert (len(calls), len(sent)) == (20, 80)

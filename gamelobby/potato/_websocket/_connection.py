@@ -6,7 +6,7 @@ from typing import Any
 from twisted.internet.interfaces import IDelayedCall, IReactorTime
 from twisted.internet.protocol import Protocol, connectionDone
 from twisted.python.failure import Failure
-from websockets.frames import Opcode
+from websockets.frames import Opcode, apply_mask  # type: ignore[attr-defined]
 from websockets.protocol import State
 from websockets.server import ServerProtocol
 
@@ -118,7 +118,7 @@ class Connection(Protocol):
             end = _SHORT_SIZES.get(data[:2], 0)
             if 0 < end <= len(data) and not (self._in_parser or self._is_fragmented):
                 self._uncharged += 1
-                self.on_message(_unmasked(data[6:end], data[2:6]))
+                self.on_message(apply_mask(data[6:end], data[2:6]))
             else:
                 end = self._parse(data)
             data = data[end:]
@@ -174,8 +174,3 @@ def _framed(data: bytes) -> bytes:
     first, size = b"\x81" if data[:1] == b"{" else b"\x82", len(data)
     length = size.to_bytes() if size < 126 else b"\x7e" + size.to_bytes(2)
     return first + length + data
-
-
-def _unmasked(data: bytes, mask: bytes) -> bytes:
-    size = len(data)
-    return (int.from_bytes(data) ^ int.from_bytes((mask * 32)[:size])).to_bytes(size)

@@ -31,7 +31,7 @@ class Stream:
         self._bare = bare if isinstance(bare, tcp.Connection) else None
         self._paused = self._gathering = False
         if self._bare:
-            sock = bare.getHandle()
+            sock = self._socket = bare.getHandle()
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _SEND_BUFFER_BYTES)
             with suppress(OSError):  # A unix socket has no such option.
                 bare.setTcpNoDelay(True)
@@ -42,11 +42,12 @@ class Stream:
 
     def write(self, data: bytes) -> None:
         if self._direct and not self.backed_up:
-            sent = self._transport.writeSomeData(data)
-            if sent == len(data):
-                return
-            # Twisted keeps the rest, and meets for itself any error that this met.
-            self.backed_up, data = True, data[sent if type(sent) is int else 0 :]
+            try:
+                if not (data := data[self._socket.send(data) :]):
+                    return
+            except OSError:
+                pass  # Twisted keeps the data, and meets the error again for itself.
+            self.backed_up = True
         self._transport.write(data)
 
     def pause(self, paused: bool) -> None:
