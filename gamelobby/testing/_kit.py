@@ -22,7 +22,7 @@ from gamelobby._service import (
     configuration,
     find_protocols,
 )
-from gamelobby.interfaces import IProtocolPlugin, IRegistry
+from gamelobby.interfaces import IProtocolPlugin
 from gamelobby.levels import LevelCache
 from gamelobby.testing._host import Host
 from gamelobby.testing._links import Conditions, Links
@@ -55,7 +55,7 @@ class Server:
             name: each.port for name, each in assembly.lobby.listeners.items()
         }
         #: What it lists.
-        self.registry: IRegistry = assembly.lobby.registry
+        self.registry = assembly.lobby.registry
         self._network = network
         self._assembly = assembly
 
