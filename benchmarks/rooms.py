@@ -169,7 +169,8 @@ def ping_under_load(run):
     # The loads share the players' core, and must not starve them.
     rate = run.size(10_000, 64)
     run.enter_context(background(relay.keep_busy, ports["torque"], rate, limit, nice=5))
-    eventually(lambda: server.metric(_RELAYED), 60)
+    # Joining relays a few datagrams too, and must be over before the flood drops any.
+    eventually(lambda: server.metric(_RELAYED) > rate, 60)
     for load in (
         (flood, ports["torque"], Torque.EVERYONE, limit),
         (downloads.download, ports["http"], 64, limit),
