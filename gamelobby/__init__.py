@@ -1,3 +1,3 @@
 """One Twisted process that takes a player from the server list into the match."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
