@@ -90,8 +90,9 @@ class Operations(MultiService):
         self._levels.setLogLevelForNamespace("", level)
 
     def startService(self) -> None:
-        _log.info("This is gamelobby {version}", version=__version__)
         MultiService.startService(self)
+        # This is the last service to start, so the line shows that all are ready.
+        _log.info("This is gamelobby {version}", version=__version__)
 
     def stopService(self) -> Deferred[Any]:
         stopped: Deferred[Any] = MultiService.stopService(self)

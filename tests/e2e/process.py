@@ -115,7 +115,7 @@ class Twistd(Process):
 
     def start(self):
         super().start()
-        self.expect("admin.sock'|no admin socket")
+        self.expect("This is gamelobby")
         found = re.findall(r"(\w+) listening on (?:UDP|TCP) \S+:(\d+)", self.log)
         self.ports = {name: int(port) for name, port in found}
 
