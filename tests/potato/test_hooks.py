@@ -2,6 +2,7 @@
 
 import itertools
 import pydoc
+import re
 
 import pytest
 from twisted.internet.defer import Deferred, gatherResults
@@ -337,7 +338,8 @@ def test_a_forged_connect_is_not_identified(net):
 
 
 def test_pydoc_shows_every_member_that_an_author_uses():
-    text = pydoc.plain(pydoc.render_doc(potato))
+    # Newer Pythons break a long signature after its bracket.
+    text = re.sub(r"\([\s|]+", "(", pydoc.plain(pydoc.render_doc(potato)))
     words = [
         "view(player)",
         "identify(guest)",

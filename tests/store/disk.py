@@ -60,7 +60,11 @@ def connections_with(prepare):
 
     def prepared(*args, **kwargs):
         connection = connect(*args, **kwargs)
-        prepare(connection)
+        try:
+            prepare(connection)
+        except sqlite3.Error:
+            connection.close()
+            raise
         return connection
 
     with patch.object(sqlite3, "connect", prepared):
