@@ -84,9 +84,12 @@ class Sender:
 
     def _cut_short(self, failure: Failure) -> None:
         self._file.close()
+        # We and the task refer to each other until a collection, which may be far off.
+        # The request, with its transport's buffer, must not wait for that.
+        request, self._request = self._request, None
         if not failure.check(TaskStopped):
-            self._request.unregisterProducer()
-            self._request.loseConnection()
+            request.unregisterProducer()
+            request.loseConnection()
             failure.trap(OSError, EOFError)
 
     def pauseProducing(self) -> None:

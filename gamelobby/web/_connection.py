@@ -204,6 +204,11 @@ class Connection(HTTPChannel):
     def connectionLost(self, reason: Failure = connectionDone) -> None:
         self.closed = True
         self.connections.release(self)
+        # Work that waits refers back to us, and so does Twisted's reader of a body.
+        # Buffers and headers must not stay until a collection finds those cycles.
+        self._waiting = None
+        for request in self.requests:
+            request.drop_head()
         # This frees the transport for whoever takes it over.
         self.transport.unregisterProducer()
         HTTPChannel.connectionLost(self, reason)

@@ -1,5 +1,6 @@
 """One address, or a few, can hurt only themselves, and are told why."""
 
+import gc
 import re
 import tracemalloc
 
@@ -7,6 +8,7 @@ import pytest
 from twisted.application.service import Service
 
 from gamelobby.config import PartSettings
+from gamelobby.web._request import Request
 from tests.support import Connection, get, level_zip, metric, reasons
 
 GREEDY, HONEST = "100.9.9.9", "100.8.8.8"
@@ -139,6 +141,20 @@ def test_a_stalled_answer_keeps_nothing_of_a_long_request(net, serve, path):
     held(HONEST, "")  # This fills the caches.
     short = held(HONEST, "")
     assert held(GREEDY, "a" * 7000) - short < 7000
+
+
+def test_an_abandoned_upload_keeps_no_headers_until_a_collection(net, serve):
+    connection = Connection(net, serve(), GREEDY)
+    connection.request("/", "POST", Content_Length=9, X_Padding="a" * 15000)
+    net.advance(0.1)
+    (request,) = [
+        each
+        for each in gc.get_objects()
+        if type(each) is Request and each.getHeader("x-padding")
+    ]
+    connection.transport.abortConnection()
+    net.advance(0.1)
+    assert request.getHeader("x-padding") is None
 
 
 def test_more_connections_buy_no_more_time(net, serve):
