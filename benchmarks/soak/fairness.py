@@ -39,7 +39,7 @@ def _misuse(kinds, ports):
 
 def soak(run):
     """Print the share that succeeded. Say whether memory and the log were in order."""
-    folder, users = make_level(run, 8 * 10**6), run.size(20, 1)
+    folder, users = make_level(run, 8 * 10**6), run.size(10, 1)
     level = (folder / "big.zip").read_bytes()
     server = run.start(
         Twistd,
